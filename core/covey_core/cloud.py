@@ -13,6 +13,13 @@ MODEL_TAG = "covey-model"
 CREATION_TAG = "covey-creation"
 HOST_TAG = "covey-is-controller"
 """On the machine that a controller itself runs on."""
+MOVE_TAG = "covey-moving-to"
+"""On what belongs to a model that is moving, with the target controller's UUID. Sweeps pass it over."""
+
+
+def lasting(tags: Mapping[str, str]) -> dict[str, str]:
+    """Those that say which thing a resource is, and stay when its model moves to another controller."""
+    return {key: tags[key] for key in (MODEL_TAG, CREATION_TAG) if key in tags}
 
 
 class Cloud(Struct, frozen=True, omit_defaults=True):

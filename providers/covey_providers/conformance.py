@@ -17,6 +17,7 @@ from covey_core.cloud import (
     CONTROLLER_TAG,
     CREATION_TAG,
     MODEL_TAG,
+    MOVE_TAG,
     AgentConfig,
     CloudAccess,
     Ingress,
@@ -117,6 +118,48 @@ class ProviderConformance:
             await provider.set_ingress(tags, machine.id, rules)
         await provider.sweep(tags)
         assert not [resource for resource in await provider.resources(model) if CREATION_TAG in resource.tags]
+
+    async def test_a_model_is_retagged_for_another_controller(
+        self, provider: Provider, controllers: tuple[str, str], model: Tags
+    ) -> None:
+        (source, target), own, stored = controllers, creation(model), creation(model)
+        whole, moved = {MODEL_TAG: model[MODEL_TAG]}, {CONTROLLER_TAG: target}
+        pool, web = next(iter(provider.pools), ""), Ingress(PortRange("tcp", 80, 80), "0.0.0.0/0")
+        machine = await provider.start_machine(spec_for(own))
+        volume = pool and await provider.create_volume(stored, pool, 1024, machine)
+        if volume:
+            await provider.attach_volume(volume, machine.id)
+
+        async def tagging() -> dict[str, Tags]:
+            return {one.id: one.tags for one in await provider.resources(whole)}
+
+        async def repeat_creations() -> None:
+            assert (await provider.start_machine(spec_for(own | moved))).id == machine.id
+            assert not volume or await provider.create_volume(stored | moved, pool, 1024, machine) == volume
+            await provider.set_ingress(own | moved, machine.id, [web])
+
+        before = await tagging()
+        await provider.amend(model, {MOVE_TAG: target})
+        for keep_data in (False, True):
+            await provider.sweep({CONTROLLER_TAG: source}, keep_data)
+        await repeat_creations()  # the target need not wait for its tag
+        assert await tagging() == {id: tags | {MOVE_TAG: target} for id, tags in before.items()}
+
+        marked = await provider.resources(whole)
+        for _ in range(2):
+            await provider.amend(whole, moved | {MOVE_TAG: None})
+        for stale in marked:
+            await provider.retag(stale, model)
+        await repeat_creations()
+        assert await tagging() == {id: tags | moved for id, tags in before.items()}
+        assert await ids(provider, moved) == set(before) and not await ids(provider, {CONTROLLER_TAG: source})
+
+        await provider.amend(whole, {MOVE_TAG: source})
+        gone = await provider.resources(whole)
+        await provider.sweep(moved | {MOVE_TAG: source})
+        for resource in gone:
+            await provider.retag(resource, model)
+        assert not await tagging()
 
     async def test_a_volume_outlives_its_machine_and_is_released_untagged(
         self, provider: Provider, model: Tags

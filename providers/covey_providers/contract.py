@@ -16,13 +16,27 @@ from typing import Self
 from msgspec import Struct
 
 from covey_core.charm import Base, StorageKind
-from covey_core.cloud import AgentConfig, CloudAccess, Ingress, Instance, Resource
+from covey_core.cloud import (
+    AGENT_CONFIG_PATH,
+    CONTROLLER_TAG,
+    MOVE_TAG,
+    AgentConfig,
+    CloudAccess,
+    Ingress,
+    Instance,
+    Resource,
+)
 from covey_core.constraints import Constraints, spell_constraints
 from covey_core.errors import CoveyError, Invalid, NotFound, Refused, suggest
+from covey_providers.user_data import redirect_script
 from covey_system.programs import Program
 
 ADDRESS_KEY = "controller-address"
 DEFAULT_BASE = Base("ubuntu", "24.04")
+
+
+class NoWayIn(Refused):
+    """The provider cannot run commands on this machine."""
 
 
 class MachineSpec(Struct, frozen=True):
@@ -105,6 +119,14 @@ class Provider(ABC):
     async def delete(self, resource: Resource) -> None:
         """Returns once the resource is gone. One whose tags have since changed is left alone."""
 
+    @abstractmethod
+    async def retag(self, resource: Resource, tags: Mapping[str, str]) -> None:
+        """Makes these all of Covey's tags on the resource, and on the parts that go with it.
+
+        One that is gone, or whose tags have since changed, is left alone. Where that takes several calls,
+        set before removing, so that a crash leaves it with too many tags and never too few.
+        """
+
     async def set_ingress(self, tags: Mapping[str, str], instance: str, rules: Sequence[Ingress]) -> None:  # noqa: B027
         """Makes these the only openings in the machine's firewall, for a cloud that has one."""
 
@@ -137,21 +159,51 @@ class Provider(ABC):
 
     async def run(self, instance: Instance, script: str, stdin: Path | None = None) -> None:
         """Runs a shell script as root. With this, a controller can be bootstrapped on the cloud itself."""
-        raise NotImplementedError
+        raise NoWayIn(f"Covey cannot run commands on {instance.id}")
+
+    async def redirect(self, instance: Instance, agent: AgentConfig) -> None:
+        """Replaces the agent's config and restarts the agent alone, so that workloads run on."""
+        try:
+            await self.run(instance, redirect_script(agent))
+        except NoWayIn as error:
+            raise NoWayIn(
+                f"{error}; log in to it, set addresses to {', '.join(agent.addresses)} and "
+                f"enrolment_addresses to {', '.join(agent.enrolment_addresses)} in {AGENT_CONFIG_PATH}, "
+                "and run `systemctl restart covey-agent`"
+            ) from None
 
     def access_from_inside(self) -> CloudAccess:
         """How a controller on a machine that carries `HOST_TAG` reaches the cloud."""
         return self.access
 
     async def sweep(self, tags: Mapping[str, str], keep_data: bool = False) -> None:
-        """Deletes all that carries the tags; or for a volume whose data is to stay, releases it."""
-        if not tags:
-            raise Invalid("a sweep needs tags")
-        found = [resource for resource in await self.resources(tags) if resource.carries(tags)]
+        """Deletes all that carries the tags; or for a volume whose data is to stay, releases it.
+
+        What carries `MOVE_TAG` may by now be another controller's, and stays unless the tags name that too.
+        """
+        found = [one for one in await self._carrying(tags) if MOVE_TAG in tags or MOVE_TAG not in one.tags]
         # Machines first, since they hold the rest.
         await _all(self.delete(one) for one in found if one.kind == "machine")
         rest = (one for one in found if one.kind != "machine")
         await _all((self.release if keep_data and one.kind == "volume" else self.delete)(one) for one in rest)
+
+    async def amend(self, tags: Mapping[str, str], changes: Mapping[str, str | None]) -> None:
+        """Retags all that carries the tags. None removes one.
+
+        Choose by tags that the changes do not overwrite, so that a repeat finds what was left half done.
+        """
+        if not changes.get(CONTROLLER_TAG, True):
+            raise Invalid("a resource must keep a controller's tag")
+        await _all(
+            self.retag(one, wanted)
+            for one in await self._carrying(tags)
+            if (wanted := {key: value for key, value in {**one.tags, **changes}.items() if value}) != one.tags
+        )
+
+    async def _carrying(self, tags: Mapping[str, str]) -> list[Resource]:
+        if not tags:
+            raise Invalid("resources must be chosen by at least one tag")
+        return [resource for resource in await self.resources(tags) if resource.carries(tags)]
 
     async def address_for(self, neighbour: str) -> str:
         """The cloud's `controller-address`; or else this host's own, on its route to the neighbour."""

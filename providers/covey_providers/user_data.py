@@ -68,6 +68,7 @@ rm -rf --one-file-system {HOME} /var/lib/juju /run/covey-agent /var/log/covey-ag
 def install_script(agent: AgentConfig, download: str, digest: str, awaited: bool = False) -> str:
     """Harmless to repeat. `download` is the HOST:PORT at which the controller serves the runtime.
 
+    Once the agent is installed, its config may be newer than this one, and stays.
     If it is `awaited`, it gives up early, since its caller can say why and try again.
     """
     patience = 20 if awaited else 86_400
@@ -79,9 +80,21 @@ set -eu
 mkdir -p {HOME}; chmod 700 {HOME}; cd {HOME}
 exec 9>>lock; flock 9
 printf %s {quote(UNINSTALL)} >{UNINSTALL_PATH}
-[ -e {_SERVICE_FILE} ] || printf %s {quote(msgspec.json.encode(agent).decode())} >{AGENT_CONFIG_PATH}
+[ -e {_SERVICE_FILE} ] || {{ {_configure(agent)}; }}
 {_DOWNLOAD.format(host=quote(host), port=int(port), digest=digest, patience=patience)}
 printf %s {quote(_SERVICE)} >{_SERVICE_FILE}
 {UNTIL_SYSTEMD}
 systemctl enable --quiet --now --no-block covey-agent.service
 """
+
+
+def redirect_script(agent: AgentConfig) -> str:
+    return f"""set -eu
+{_configure(agent)}
+[ ! -e {_SERVICE_FILE} ] || systemctl restart covey-agent.service
+"""
+
+
+def _configure(agent: AgentConfig) -> str:
+    draft, text = f"{AGENT_CONFIG_PATH}.new", quote(msgspec.json.encode(agent).decode())
+    return f"printf %s {text} >{draft}; chmod 600 {draft}; sync {draft}; mv {draft} {AGENT_CONFIG_PATH}"

@@ -1,13 +1,11 @@
 """Real LXD containers under systemd: as a cloud to bootstrap on, as a second cloud, and as SSH hosts."""
 
 import json
-import subprocess
 
 import pytest
 from tests.support.charms import shell_charm
-from tests.support.cli import Cli, eventually, page
-
-from covey_system.files import cache_folder
+from tests.support.cli import eventually, page
+from tests.support.lxd import ssh_host, two_users
 
 NGINX = {
     "install": "apt-get update -qq; apt-get install -qq -y nginx-light",
@@ -17,39 +15,7 @@ NGINX = {
 QUIET = "--model-default", "charmhub-url="
 
 
-@pytest.fixture
-def users(lxd, tmp_path):
-    """Two people with the same LXD, and the same SSH key."""
-    (tmp_path / ".ssh").mkdir()
-    subprocess.run(
-        ["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / ".ssh/id_ed25519"], check=True
-    )
-    env = lxd.env | {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(cache_folder().parent), "SSH_AUTH_SOCK": ""}
-    clis = [Cli(tmp_path / name, **env) for name in ("first", "second")]
-    yield clis
-    for cli in clis:
-        for name in cli.json("controllers")["controllers"]:
-            cli("kill-controller", name, "--no-prompt", "--abandon")
-    for name in lxd.instances():
-        lxd("delete", "--force", name)
-
-
-def ssh_host(lxd, home, name):
-    lxd("launch", "-q", "debian12", name)
-    lxd(
-        "exec",
-        name,
-        "--",
-        "sh",
-        "-c",
-        "mkdir -p /root/.ssh; cat >/root/.ssh/authorized_keys",
-        input=(home / ".ssh/id_ed25519.pub").read_text(),
-    )
-    address = eventually(lambda: lxd("list", f"^{name}$", "-c4", "-fcsv").partition(" ")[0])
-    lxd("exec", name, "--", "sh", "-c", "until systemctl -q is-active ssh; do sleep 0.1; done")
-    with (home / ".ssh/known_hosts").open("a") as known:
-        print(address, lxd("exec", name, "--", "cat", "/etc/ssh/ssh_host_ed25519_key.pub"), file=known)
-    return address
+users = pytest.fixture(two_users)
 
 
 def serve_and_reboot(covey, tmp_path, *placement):
@@ -99,6 +65,8 @@ def test_two_users_share_one_lxd(users, lxd, tmp_path):
 
     (volume,) = (one["id"] for one in second.json("cloud-resources") if one["kind"] == "volume")
     lxd("storage", "volume", "copy", volume, "default/backup")
+    lxd("storage", "create", "spare", "dir")
+    lxd("storage", "volume", "copy", volume, twin := volume.replace("default/", "spare/"))
     lxd("delete", "--force", theirs)
     eventually(lambda: "gone from the cloud" in second("status"))
     second("remove-machine", "0", "--force")
@@ -110,6 +78,8 @@ def test_two_users_share_one_lxd(users, lxd, tmp_path):
     assert lxd.instances() == ["bystander"]
     assert "covey" not in lxd("storage", "volume", "list", "default", "-fcsv")
     lxd("storage", "volume", "delete", "default", "backup")
+    lxd("storage", "volume", "delete", *twin.split("/"))
+    lxd("storage", "delete", "spare")
 
 
 def test_a_machine_that_cannot_reach_the_controller_says_so_until_the_cloud_is_mended(users, lxd, tmp_path):

@@ -2,7 +2,7 @@ import pytest
 from tests.openstack.project import model_of, spec
 
 from covey_core.charm import Base
-from covey_core.cloud import Ingress
+from covey_core.cloud import CONTROLLER_TAG, Ingress
 from covey_core.errors import NotFound, Refused
 from covey_core.ports import PortRange
 from covey_providers.conformance import creation
@@ -61,10 +61,16 @@ async def test_among_several_networks_one_must_be_named(member, connect, tags):
     assert made.cidr == "198.51.100.0/24"
 
 
-async def test_a_floating_address_comes_and_goes_with_its_machine(member, connect, provider, tags):
+@pytest.fixture
+def outside(member):
+    """The external network, with a router to it."""
     (outside,) = (one["id"] for one in member.all("neutron/networks") if one["name"] == "outside")
     router = member.make("neutron/routers", external_gateway_info={"network_id": outside})["id"]
     member("PUT", f"neutron/routers/{router}/add_router_interface", {"subnet_id": member.subnet})
+    return outside
+
+
+async def test_a_floating_address_comes_and_goes_with_its_machine(member, outside, connect, provider, tags):
     theirs = member.make("neutron/floatingips", floating_network_id=outside)
     first = await provider.start_machine(spec(tags, "allocate-public-ip=true"))
     assert first.public_address.startswith("203.0.113.")
@@ -128,3 +134,16 @@ async def test_a_bystanders_server_and_groups_are_left_alone(member, provider, t
     assert [server["id"] for server in member.servers()] == [theirs]
     assert {group["id"] for group in member.groups()} == set(groups)
     assert {port["device_id"] for port in member.all("neutron/ports")} <= {theirs}
+
+
+async def test_a_retagged_server_keeps_its_address_and_its_owners_marks(member, outside, provider, tags):
+    machine = await provider.start_machine(spec(tags, "allocate-public-ip=true"))
+    member("PUT", f"nova/servers/{machine.id}/tags/mine")
+    before, moved = member.servers()[0]["metadata"], {CONTROLLER_TAG: "other"}
+    await provider.amend(model_of(tags), moved)
+    (server,) = member.servers()
+    assert server["metadata"] == before | moved
+    assert set(server["tags"]) == {"mine", *(f"{key}={value}" for key, value in (tags | moved).items())}
+    assert (await provider.describe(machine.id)).public_address == machine.public_address != ""
+    await provider.sweep(moved)
+    assert not member.servers() and not member.groups() and not member.all("neutron/floatingips")

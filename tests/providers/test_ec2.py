@@ -10,13 +10,23 @@ from tests.support.moto import REGION, behave, lose_reply, refuse, running_moto,
 
 from covey.client import Home, open_controller
 from covey_core.charm import Base
-from covey_core.cloud import CONTROLLER_TAG, CREATION_TAG, MODEL_TAG, Cloud, CloudAccess, Credential, Ingress
+from covey_core.cloud import (
+    CONTROLLER_TAG,
+    CREATION_TAG,
+    MODEL_TAG,
+    MOVE_TAG,
+    Cloud,
+    CloudAccess,
+    Credential,
+    Ingress,
+)
 from covey_core.constraints import parse_constraints
 from covey_core.errors import CoveyError, Denied, Invalid, NotFound, Refused
 from covey_core.ports import PortRange
 from covey_providers.conformance import ProviderConformance, creation, ids, spec_for
 from covey_providers.contract import open_provider
 from covey_providers.ec2 import api
+from covey_providers.ec2.tags import all_tags, own_tags
 
 CREDENTIAL = Credential("mine", "access-key", {"access-key": "AKIAMINE", "secret-key": "hunter2"})
 A, B, C = (REGION + letter for letter in "abc")
@@ -116,6 +126,31 @@ async def test_all_is_tagged_as_it_is_made(moto, provider, tags):
     assert not await provider.resources({CONTROLLER_TAG: "*"})
     await provider.sweep(tags, keep_data=True)
     assert not await provider.resources(tags)
+
+
+async def test_a_retag_that_was_cut_short_is_finished_and_covers_an_instances_parts(moto, provider, tags):
+    machine, target = await start(provider, own := creation(tags)), str(uuid.uuid4())
+    await provider.amend(tags, {MOVE_TAG: target})
+    moto.faults["DeleteTags"] += [refuse("UnauthorizedOperation", status=403)] * 3
+    chosen, changes = {MOVE_TAG: target}, {CONTROLLER_TAG: target, MOVE_TAG: None}
+    with pytest.raises(CoveyError, match="allow ec2:DeleteTags"):
+        await provider.amend(chosen, changes)
+    await provider.amend(chosen, changes)
+    made = instance_of(moto, machine)
+    parts = (
+        made["BlockDeviceMappings"][0]["Ebs"]["VolumeId"],
+        made["NetworkInterfaces"][0]["NetworkInterfaceId"],
+    )
+    for id in (machine.id, *parts):
+        found = moto.ec2.describe_tags(Filters=[{"Name": "resource-id", "Values": [id]}])
+        assert own_tags(found) == own | {CONTROLLER_TAG: target}
+    assert all_tags(made)["Name"]
+    sibling = await start(provider, tags | {CONTROLLER_TAG: target})
+    assert groups_of(moto, sibling)[0] == groups_of(moto, machine)[0]
+    with pytest.raises(Invalid, match="must keep"):
+        await provider.amend(tags, {CONTROLLER_TAG: None})
+    with pytest.raises(Refused, match=r"log in to it, set addresses to 127.0.0.1:9 .*agent.json"):
+        await provider.redirect(machine, spec_for(own).agent)
 
 
 async def test_images_and_types_follow_base_and_constraints(moto, provider, tags):

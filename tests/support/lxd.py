@@ -8,6 +8,8 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
+from tests.support.cli import Cli, eventually
+
 from covey_system.files import cache_folder, locked, remove_tree
 
 PROGRAMS = ("lxd", "lxc", "debootstrap", "dnsmasq", "dpkg-scanpackages", "ip", "newuidmap")
@@ -127,6 +129,40 @@ def running_lxd():
         daemon.wait()
         _shell("ip link del $NAME || true; ip netns del $NAME", env=env)
         remove_tree(folder)
+
+
+def two_users(lxd, tmp_path):
+    """Two people with the same LXD, and the same SSH key."""
+    (tmp_path / ".ssh").mkdir()
+    subprocess.run(
+        ["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / ".ssh/id_ed25519"], check=True
+    )
+    env = lxd.env | {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(cache_folder().parent), "SSH_AUTH_SOCK": ""}
+    clis = [Cli(tmp_path / name, **env) for name in ("first", "second")]
+    yield clis
+    for cli in clis:
+        for name in cli.json("controllers")["controllers"]:
+            cli("kill-controller", name, "--no-prompt", "--abandon")
+    for name in lxd.instances():
+        lxd("delete", "--force", name)
+
+
+def ssh_host(lxd, home, name):
+    lxd("launch", "-q", "debian12", name)
+    lxd(
+        "exec",
+        name,
+        "--",
+        "sh",
+        "-c",
+        "mkdir -p /root/.ssh; cat >/root/.ssh/authorized_keys",
+        input=(home / ".ssh/id_ed25519.pub").read_text(),
+    )
+    address = eventually(lambda: lxd("list", f"^{name}$", "-c4", "-fcsv").partition(" ")[0])
+    lxd("exec", name, "--", "sh", "-c", "until systemctl -q is-active ssh; do sleep 0.1; done")
+    with (home / ".ssh/known_hosts").open("a") as known:
+        print(address, lxd("exec", name, "--", "cat", "/etc/ssh/ssh_host_ed25519_key.pub"), file=known)
+    return address
 
 
 def _shell(script, **options):

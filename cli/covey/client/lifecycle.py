@@ -11,13 +11,13 @@ from covey.client.controller import Controller
 from covey.client.home import Account, Home
 from covey_controller.local.controller import LocalController
 from covey_core.charm import Base
-from covey_core.cloud import CONTROLLER_TAG, HOST_TAG, Cloud, Site
+from covey_core.cloud import CONTROLLER_TAG, HOST_TAG, MOVE_TAG, Cloud, Site
 from covey_core.constraints import parse_constraints
 from covey_core.errors import CoveyError, Invalid, Refused, TimedOut, Unavailable
 from covey_core.model_config import revise_model_config
 from covey_core.names import ADMIN_USER, DEFAULT_MODEL
 from covey_core.options import Value
-from covey_providers.contract import open_provider
+from covey_providers.contract import Provider, open_provider
 from covey_system.programs import Report
 
 _START_SECONDS = 120
@@ -153,7 +153,7 @@ async def kill_controller(
     failures = []
     for place, site in enumerate(dict.fromkeys([*used, *sites])):
         try:
-            await _sweep(home, controller, site, keep_data)
+            await _sweep(home, controller, site, keep_data, report)
         except CoveyError as error:
             where = "/".join(filter(None, (site.cloud, site.region)))
             problem = f"Could not sweep {where}, which may hold {CONTROLLER_TAG}={controller}: {error}"
@@ -163,6 +163,7 @@ async def kill_controller(
     if failures:
         raise Refused("\n".join([*failures, "Mend that and run kill-controller again, or add --abandon."]))
     await local.destroy(keep_data)
+    await _report_moving(open_provider(access_to(home, Site(LOCAL))), controller, report)
     with home.edit() as known:
         known.forget(controller)
     for folder in (home.controller_folder(controller).parent, home.cloud_folder(LOCAL).parent):
@@ -184,12 +185,20 @@ async def _empty_by_force(account: Account, home: Home, report: Report) -> None:
         await controller.destroy_models(in_use=True, force=True, destroy_storage=True, timeout=_EMPTY_SECONDS)
 
 
-async def _sweep(home: Home, controller: str, site: Site, keep_data: bool) -> None:
+async def _sweep(home: Home, controller: str, site: Site, keep_data: bool, report: Report) -> None:
     async with open_provider(access_to(home, site)) as provider:
         # The controller's own machine goes first, so that it makes no more.
         await provider.sweep({CONTROLLER_TAG: controller, HOST_TAG: "true"})
         await provider.sweep({CONTROLLER_TAG: controller}, keep_data)
+        await _report_moving(provider, controller, report)
         await provider.detach(controller)
+
+
+async def _report_moving(provider: Provider, controller: str, report: Report) -> None:
+    for one in await provider.resources({CONTROLLER_TAG: controller}):
+        if target := one.tags.get(MOVE_TAG):
+            where = provider.access.cloud.name
+            report(f"Could not remove {one.kind} {one.id} on {where}: it is moving to controller {target}")
 
 
 def _local(home: Home, controller: str, report: Report) -> LocalController:

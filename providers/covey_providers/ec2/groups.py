@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from ipaddress import ip_network
 from typing import NamedTuple
 
-from covey_core.cloud import CONTROLLER_TAG, CREATION_TAG, MODEL_TAG, Ingress, Resource
+from covey_core.cloud import CONTROLLER_TAG, CREATION_TAG, MODEL_TAG, Ingress, Resource, lasting
 from covey_core.errors import CoveyError, NotFound
 from covey_providers.ec2.api import Api, Json, tries
 from covey_providers.ec2.tags import carrying, own_tags, tagging
@@ -35,7 +35,7 @@ class Groups:
     async def prepare(self, tags: Mapping[str, str], vpc: str, label: str) -> list[str]:
         """The ids of a new machine's groups."""
         model = {key: tags[key] for key in (CONTROLLER_TAG, MODEL_TAG)}
-        shared = await self._ensure(model, vpc, "-".join(model.values()), f"covey-{tags[MODEL_TAG][:6]}")
+        shared = await self._ensure(model, vpc, tags[MODEL_TAG], f"covey-{tags[MODEL_TAG][:6]}")
         if (rule := _Rule("-1", -1, -1, "UserIdGroupPairs", shared["GroupId"])) not in _rules_of(shared):
             await self._change("Authorize", shared, [rule])
         own = await self._ensure(tags, vpc, tags[CREATION_TAG], label)
@@ -45,7 +45,7 @@ class Groups:
         """Ends with a read that shows the rules, so that the next change starts from what is true."""
         wanted = {_rule_for(rule) for rule in rules}
         async for _ in tries(_SETTLE_SECONDS, "EC2 to show the machine's new firewall rules"):
-            if not (group := await self._api.expect("SecurityGroups", carrying(tags))):
+            if not (group := await self._api.expect("SecurityGroups", carrying(lasting(tags)))):
                 raise NotFound("the machine's security group is gone from the cloud; replace the machine")
             if (present := _rules_of(group)) == wanted:
                 return
@@ -69,10 +69,10 @@ class Groups:
                 outlast=["DependencyViolation"],
             )
 
-    async def _ensure(self, tags: Mapping[str, str], vpc: str, uuids: str, label: str) -> Json:
+    async def _ensure(self, tags: Mapping[str, str], vpc: str, id: str, label: str) -> Json:
         """This call takes no token, but a name is unique in its VPC."""
-        name = f"covey-{uuids}"
-        filters = carrying(tags) | {"vpc-id": vpc, "group-name": name}
+        name = f"covey-{id}"
+        filters = carrying(lasting(tags)) | {"vpc-id": vpc, "group-name": name}
         if found := await self._api.find("SecurityGroups", filters):
             return found[0]
         made = await self._api.call(

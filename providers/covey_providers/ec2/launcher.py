@@ -4,7 +4,7 @@ import hashlib
 import math
 from collections import Counter
 
-from covey_core.cloud import CONTROLLER_TAG, CREATION_TAG, MODEL_TAG
+from covey_core.cloud import CREATION_TAG, MODEL_TAG
 from covey_core.errors import Refused
 from covey_providers.contract import MachineSpec
 from covey_providers.ec2.api import Api, Ec2Error, Json
@@ -65,7 +65,7 @@ class Launcher:
     async def _emptiest_first(self, spec: MachineSpec, zones: list[str]) -> list[str]:
         """Ties fall the same way at every try, so that a repeated request meets its token."""
         model, creation = _key(spec)
-        filters = carrying({key: spec.tags[key] for key in (CONTROLLER_TAG, MODEL_TAG)})
+        filters = carrying({MODEL_TAG: model})
         placed = {
             own_tags(one).get(CREATION_TAG): one["Placement"]["AvailabilityZone"]
             for one in await self._api.find("Instances", {**filters, "instance-state-name": LIVE_STATES})

@@ -7,7 +7,7 @@ from ipaddress import ip_network
 from msgspec.structs import replace
 
 from covey_core.charm import Base
-from covey_core.cloud import CloudAccess, Ingress, Instance, Resource
+from covey_core.cloud import CloudAccess, Ingress, Instance, Resource, lasting
 from covey_core.errors import CoveyError, NotFound
 from covey_providers.contract import MachineSpec, Provider
 from covey_providers.ec2.api import Api, Json, tries
@@ -16,7 +16,7 @@ from covey_providers.ec2.images import UNKNOWN_BASE
 from covey_providers.ec2.instance_types import InstanceTypes
 from covey_providers.ec2.launcher import BASE_LABEL, LIVE_STATES, Launcher
 from covey_providers.ec2.network import find_vpc
-from covey_providers.ec2.tags import all_tags, carrying, own_tags
+from covey_providers.ec2.tags import all_tags, carrying, own_tags, retag
 from covey_providers.ec2.volumes import Volumes
 from covey_providers.libraries import architecture_named
 
@@ -45,11 +45,11 @@ class Ec2Provider(Provider):
         await self._api.close()
 
     async def start_machine(self, spec: MachineSpec) -> Instance:
-        found, made = await self._oldest_first(spec.tags), ""
+        found, made = await self._oldest_first(lasting(spec.tags)), ""
         try:
             if not any(map(_is_live, found)):
                 made = await self._launcher.launch(spec, found[-1]["InstanceId"] if found else "")
-            instance = await self._settle(spec.tags, made)
+            instance = await self._settle(lasting(spec.tags), made)
         finally:
             self._launcher.forget(spec)
         return replace(await self._instance(instance), remark=spec.remark(_APPLIED))
@@ -70,6 +70,9 @@ class Ec2Provider(Provider):
         else:
             await (self._volumes if resource.kind == "volume" else self._groups).delete(resource)
 
+    async def retag(self, resource: Resource, tags: Mapping[str, str]) -> None:
+        await retag(self._api, resource, tags)
+
     async def set_ingress(self, tags: Mapping[str, str], instance: str, rules: Sequence[Ingress]) -> None:
         await self._groups.set_ingress(tags, rules)
 
@@ -88,7 +91,7 @@ class Ec2Provider(Provider):
         await self._volumes.detach(volume)
 
     async def release(self, volume: Resource) -> None:
-        await self._volumes.release(volume)
+        await self.retag(volume, {})
 
     async def _settle(self, tags: Mapping[str, str], made: str) -> Json:
         """Waits for the oldest instance with the tags to run, and ends any twin that a lost reply left."""

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 
-from covey_core.cloud import CREATION_TAG, Instance, Resource
+from covey_core.cloud import CREATION_TAG, Instance, Resource, lasting
 from covey_core.errors import CoveyError, NotFound, Refused
 from covey_providers.ec2.api import Api, Filters, Json, tries
 from covey_providers.ec2.tags import all_tags, carrying, own_tags, tagging
@@ -20,8 +20,8 @@ class Volumes:
         self._api = api
 
     async def create(self, tags: Mapping[str, str], size: int, instance: Instance) -> str:
-        creation, made = tags[CREATION_TAG], None
-        if not await self._live(carrying(tags)):
+        creation, filters, made = tags[CREATION_TAG], carrying(lasting(tags)), None
+        if not await self._live(filters):
             reply = await self._api.call(
                 "CreateVolume",
                 ClientToken=creation,
@@ -33,7 +33,7 @@ class Volumes:
             )
             made = reply.get("VolumeId")
         async for _ in tries(_SETTLE_SECONDS, "EC2 to make the volume"):
-            found = await self._live(carrying(tags))
+            found = await self._live(filters)
             seen = {one["VolumeId"] for one in found if one["State"] != "creating"}
             if found and len(seen) == len(found) and made in (None, *seen):
                 break
@@ -95,13 +95,6 @@ class Volumes:
                 ignore=[_UNSEEN, "IncorrectState"],
                 outlast=["VolumeInUse"],
             )
-
-    async def release(self, volume: Resource) -> None:
-        async for _ in tries(_SETTLE_SECONDS, f"{volume.id} to lose its tags"):
-            if not await self._is_ours(volume):
-                return
-            keys = [{"Key": key} for key in volume.tags]
-            await self._api.call("DeleteTags", Resources=[volume.id], Tags=keys, ignore=[_UNSEEN])
 
     async def _plug(self, volume: str, instance: Json) -> None:
         id = instance["InstanceId"]

@@ -4,7 +4,7 @@ import json
 import os
 import select
 import subprocess
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import cache
 from io import FileIO
 from pathlib import Path
@@ -66,7 +66,7 @@ class LocalMachine:
         self._sandbox = Sandbox(self.folder, registration.hostname, privileged=self._bridged, hidden=[home])
 
     def install(self, agent: AgentConfig) -> None:
-        """Once the root is in place it is the charm's, and nothing on the host writes into it again."""
+        """Once the root is in place it is the charm's, and only `redirect` writes into it again."""
         root, draft = self.folder / "root", self.folder / "root.new"
         if root.exists():
             return
@@ -77,6 +77,23 @@ class LocalMachine:
         config.parent.mkdir(mode=0o700)
         write_durably(config, msgspec.json.encode(agent))
         draft.rename(root)
+
+    def redirect(self, agent: AgentConfig) -> None:
+        """It follows no link in the machine's root, since one could lead to the host's own files."""
+        config, draft = Path(AGENT_CONFIG_PATH), self.folder / "agent.json"
+        write_durably(draft, msgspec.json.encode(agent))
+        with ExitStack() as stack:
+            folder = None
+            try:
+                for name in (f"{self.folder}/root", *config.parts[1:-1]):
+                    folder = os.open(name, os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
+                    stack.callback(os.close, folder)
+                os.replace(draft, config.name, dst_dir_fd=folder)
+            except OSError as error:
+                raise CoveyError(f"cannot write {config} on {self.folder.name}: {error.strerror}") from None
+        if init := Process.running(self.folder / "init.pid"):
+            for process in _agents_under(init.pid):
+                process.end()  # and process 1 starts another
 
     def start(self) -> None:
         if Process.running(self.folder / "init.pid"):
@@ -155,6 +172,16 @@ class LocalMachine:
             pass_fds=[ready_end.fileno(), lifeline.fileno()],
         )
         ready_end.close()
+
+
+def _agents_under(init: int) -> list[Process]:
+    found = []
+    for folder in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            is_child = f"\nPPid:\t{init}\n".encode() in (folder / "status").read_bytes()
+            if is_child and (folder / "cmdline").read_bytes().endswith(b"\0-m\0covey_agent\0"):
+                found.append(Process.of(int(folder.name)))
+    return found
 
 
 def _expect_word(pipe: FileIO, log: Path) -> None:

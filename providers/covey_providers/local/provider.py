@@ -22,7 +22,7 @@ import msgspec
 from msgspec.structs import replace
 
 from covey_core.charm import Base
-from covey_core.cloud import CREATION_TAG, CloudAccess, Instance, Resource
+from covey_core.cloud import CREATION_TAG, AgentConfig, CloudAccess, Instance, Resource, lasting
 from covey_core.errors import CoveyError, NotFound
 from covey_providers.contract import MachineSpec, Provider
 from covey_providers.libraries import host_architecture
@@ -81,6 +81,14 @@ class LocalProvider(Provider):
         else:
             await asyncio.to_thread(self._delete, resource)
 
+    async def retag(self, resource: Resource, tags: Mapping[str, str]) -> None:
+        if self._folder.exists():
+            retag = self._volumes.retag if resource.kind == "volume" else self._retag
+            await self._with_lock(retag, resource, dict(tags))
+
+    async def redirect(self, instance: Instance, agent: AgentConfig) -> None:
+        await asyncio.to_thread(self._act_on, instance.id, lambda machine: machine.redirect(agent))
+
     async def create_volume(self, tags: Mapping[str, str], pool: str, size: int, instance: Instance) -> str:
         return await self._with_lock(self._volumes.create, tags)
 
@@ -94,10 +102,11 @@ class LocalProvider(Provider):
         await asyncio.to_thread(self._remove_volume, volume, True)
 
     async def suspend(self, instance: str) -> None:
-        await asyncio.to_thread(self._switch, instance, on=False)
+        with suppress(NotFound):
+            await asyncio.to_thread(self._act_on, instance, LocalMachine.stop)
 
     async def resume(self, instance: str) -> None:
-        await asyncio.to_thread(self._switch, instance, on=True)
+        await asyncio.to_thread(self._act_on, instance, LocalMachine.start)
 
     async def _with_lock(self, function: Callable[..., T], *arguments: object) -> T:
         def call() -> T:
@@ -146,9 +155,9 @@ class LocalProvider(Provider):
             if not registration:
                 address = network.free_address({one.address for one in self._registrations()})
                 registration = Registration(id, spec.tags, spec.hostname, address)
-                write_durably(self._machines / f"{id}.json", msgspec.json.encode(registration))
-        if registration.tags != spec.tags:
-            raise CoveyError(f"instance {id} belongs to another controller or model")
+                self._register(registration)
+        if lasting(registration.tags) != lasting(spec.tags):
+            raise CoveyError(f"instance {id} belongs to another model")
         machine = self._machine(registration)
         with locked(machine.folder):
             machine.install(spec.agent)
@@ -172,15 +181,13 @@ class LocalProvider(Provider):
             has_systemd=False,
         )
 
-    def _switch(self, id: str, on: bool) -> None:
+    def _act_on(self, id: str, act: Callable[[LocalMachine], None]) -> None:
         registration = self._registration(id)
         if not registration or not (self._machines / id / "root").exists():
-            if on:
-                raise NotFound(f"instance {id} is gone from the cloud")
-            return
+            raise NotFound(f"instance {id} is gone from the cloud")
         machine = self._machine(registration)
         with locked(machine.folder):
-            machine.start() if on else machine.stop()
+            act(machine)
 
     def _delete(self, resource: Resource) -> None:
         registration = self._registration(resource.id)
@@ -194,7 +201,15 @@ class LocalProvider(Provider):
                     if volume.machine == resource.id:
                         self._volumes.detach(volume.id)
             remove_tree(machine.folder)
-            (self._machines / f"{resource.id}.json").unlink(missing_ok=True)
+            with locked(self._folder):
+                (self._machines / f"{resource.id}.json").unlink(missing_ok=True)
+
+    def _retag(self, resource: Resource, tags: dict[str, str]) -> None:
+        if (registration := self._registration(resource.id)) and registration.tags == resource.tags:
+            self._register(replace(registration, tags=tags))
+
+    def _register(self, registration: Registration) -> None:
+        write_durably(self._machines / f"{registration.id}.json", msgspec.json.encode(registration))
 
     def _network(self) -> Network:
         return msgspec.json.decode(self._network_file.read_bytes(), type=Network)

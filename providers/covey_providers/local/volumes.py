@@ -13,7 +13,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from covey_core.cloud import CREATION_TAG
+from covey_core.cloud import CREATION_TAG, Resource, lasting
 from covey_core.errors import CoveyError, NotFound
 from covey_system.files import remove_tree, write_durably
 
@@ -46,8 +46,8 @@ class Volumes:
     def create(self, tags: Mapping[str, str]) -> str:
         id = f"volume-{tags[CREATION_TAG][:12]}"
         volume = self.get(id) or Volume(id, dict(tags))
-        if volume.tags != tags:
-            raise CoveyError(f"volume {id} belongs to another controller or model")
+        if lasting(volume.tags) != lasting(tags):
+            raise CoveyError(f"volume {id} belongs to another model")
         self._folder.mkdir(exist_ok=True)
         self._save(volume)
         if not volume.machine:
@@ -77,6 +77,10 @@ class Volumes:
             if self._home(id).is_symlink() or self._home(id).is_file():
                 self._home(id).unlink()
             self._save(replace(volume, machine=""))
+
+    def retag(self, resource: Resource, tags: dict[str, str]) -> None:
+        if (volume := self.get(resource.id)) and volume.tags == resource.tags:
+            self._save(replace(volume, tags=tags))
 
     def release(self, id: str) -> None:
         if self._home(id).exists():

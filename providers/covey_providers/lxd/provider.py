@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 from collections import defaultdict
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import suppress
 from ipaddress import ip_interface
 from pathlib import Path
@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 from msgspec.structs import replace
 
 from covey_core import limits
-from covey_core.cloud import CREATION_TAG, HOST_TAG, CloudAccess, Instance, Resource
+from covey_core.cloud import CREATION_TAG, HOST_TAG, CloudAccess, Instance, Resource, lasting
 from covey_core.errors import AlreadyExists, CoveyError, NotFound, Refused
 from covey_providers.contract import ADDRESS_KEY, MachineSpec, Provider
 from covey_providers.libraries import architecture_named
@@ -78,8 +78,8 @@ class LxdProvider(Provider):
                 await self._api.change("POST", "/instances", json=await self._request_for(name, spec))
         else:
             await self._finish_operations(name)
-        if not (found := await self._instance(name)) or _tags(found) != spec.tags:
-            raise CoveyError(f"LXD's instance {name} is gone, or belongs to another controller or model")
+        if not (found := await self._instance(name)) or lasting(_tags(name, found)) != lasting(spec.tags):
+            raise CoveyError(f"LXD's instance {name} is gone, or belongs to another model")
         if found["status"] != "Running":
             await self._api.change("PUT", f"/instances/{name}/state", json={"action": "start"})
         instance = await self._addressed(name)
@@ -118,38 +118,47 @@ class LxdProvider(Provider):
 
     async def resources(self, tags: Mapping[str, str]) -> list[Resource]:
         found = [
-            Resource("machine", one["name"], _tags(one))
+            Resource("machine", one["name"], _tags(one["name"], one))
             for one in await self._api.get("/instances", recursion=1)
         ]
         for url in await self._api.get("/storage-pools"):
             pool = urlsplit(url).path.rpartition("/")[2]
             volumes = await self._api.get(f"/storage-pools/{pool}/volumes/custom", recursion=1)
             found += [
-                Resource("volume", f"{pool}/{one['name']}", _tags(one))
+                Resource("volume", id := f"{pool}/{one['name']}", _tags(id, one))
                 for one in volumes or ()
                 if "/" not in one["name"]
             ]
         return [resource for resource in found if resource.carries(tags)]
 
     async def delete(self, resource: Resource) -> None:
-        is_machine = resource.kind == "machine"
-        path = f"/instances/{resource.id}" if is_machine else _volume_path(resource.id)
+        is_machine, path = resource.kind == "machine", _path_of(resource)
         with suppress(NotFound):
             if is_machine:
                 await self._finish_operations(resource.id)
-            if _tags(found := await self._api.get(path)) != resource.tags:
+            if _tags(resource.id, found := await self._api.get(path)) != resource.tags:
                 return
             if not is_machine:
                 await self.detach_volume(resource.id)
             elif found["status"] != "Stopped":
                 await self._api.change("PUT", f"{path}/state", json={"action": "stop", "force": True})
             await self._api.change("DELETE", path)
-        self._editing.pop(resource.id, None)
+        self._editing.pop(path, None)
+
+    async def retag(self, resource: Resource, tags: Mapping[str, str]) -> None:
+        def change(found: Any) -> dict[str, Any]:
+            if _tags(resource.id, found) != resource.tags:
+                return {}
+            rest = {key: one for key, one in found["config"].items() if not key.startswith((_TAG, _ORIGINAL))}
+            return {"config": rest | (_config(resource.id, tags) if tags else {})}
+
+        with suppress(NotFound):
+            await self._edit(_path_of(resource), change)
 
     async def create_volume(self, tags: Mapping[str, str], pool: str, size: int, instance: Instance) -> str:
         found, name = await self._api.get(f"/instances/{instance.id}"), f"covey-{tags[CREATION_TAG]}"
         store = _root_disk(found["expanded_devices"])[1]["pool"]
-        request = {"name": name, "config": _config(name, tags) | {"size": f"{size}MiB"}}
+        request = {"name": name, "config": _config(f"{store}/{name}", tags) | {"size": f"{size}MiB"}}
         target = {"target": instance.zone} if instance.zone else {}
         with suppress(AlreadyExists):
             await self._api.change(
@@ -170,15 +179,7 @@ class LxdProvider(Provider):
                 await self._set_device(urlsplit(user).path.rpartition("/")[2], volume.partition("/")[2], None)
 
     async def release(self, volume: Resource) -> None:
-        response = await self._api.request("GET", _volume_path(volume.id))
-        found = response.json()["metadata"]
-        if _tags(found) == volume.tags:
-            found["config"] = {
-                key: value for key, value in found["config"].items() if not key.startswith((_TAG, _ORIGINAL))
-            }
-            await self._api.change(
-                "PUT", _volume_path(volume.id), json=found, headers={"If-Match": response.headers["ETag"]}
-            )
+        await self.retag(volume, {})
 
     async def run(self, instance: Instance, script: str, stdin: Path | None = None) -> None:
         """The script goes as a file, since LXD shows a command's words to all who list its operations."""
@@ -253,34 +254,38 @@ class LxdProvider(Provider):
                     await self._api.finish(operation["id"])
 
     async def _set_device(self, instance: str, name: str, device: dict[str, str] | None) -> None:
-        async with self._editing[instance]:
-            response = await self._api.request("GET", f"/instances/{instance}")
+        def change(found: Any) -> dict[str, Any]:
+            return {"devices": {key: one for key, one in (found["devices"] | {name: device}).items() if one}}
+
+        await self._edit(f"/instances/{instance}", change)
+
+    async def _edit(self, path: str, change: Callable[[Any], dict[str, Any]]) -> None:
+        """By PUT, since PATCH can remove nothing. LXD refuses it if somebody else has written meanwhile."""
+        async with self._editing[path]:
+            response = await self._api.request("GET", path)
             found = response.json()["metadata"]
-            if found["devices"].get(name) != device:
-                found["devices"] = {
-                    key: one for key, one in (found["devices"] | {name: device}).items() if one
-                }
-                await self._api.change(
-                    "PUT",
-                    f"/instances/{instance}",
-                    json=found,
-                    headers={"If-Match": response.headers["ETag"]},
-                )
+            if (wanted := found | change(found)) != found:
+                headers = {"If-Match": response.headers["ETag"]}
+                await self._api.change("PUT", path, json=wanted, headers=headers)
 
 
-def _config(name: str, tags: Mapping[str, str]) -> dict[str, str]:
-    return {f"user.{key}": value for key, value in tags.items()} | {_ORIGINAL: name}
+def _config(id: str, tags: Mapping[str, str]) -> dict[str, str]:
+    return {f"user.{key}": value for key, value in tags.items()} | {_ORIGINAL: id}
 
 
-def _tags(found: Any) -> dict[str, str]:
+def _tags(id: str, found: Any) -> dict[str, str]:
     """Only its own config, since a profile's would be shared with strangers.
 
     LXD copies config too, but a copy is its maker's.
     """
     config = found["config"] or {}
-    if config.get(_ORIGINAL) != found["name"]:
+    if config.get(_ORIGINAL) != id:
         return {}
     return {key.removeprefix("user."): value for key, value in config.items() if key.startswith(_TAG)}
+
+
+def _path_of(resource: Resource) -> str:
+    return f"/instances/{resource.id}" if resource.kind == "machine" else _volume_path(resource.id)
 
 
 def _volume_path(volume: str) -> str:

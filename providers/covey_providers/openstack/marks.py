@@ -17,11 +17,20 @@ def description(tags: Mapping[str, str]) -> str:
 
 
 def in_metadata(found: Any) -> dict[str, str]:
-    return {key: value for key, value in (found.get("metadata") or {}).items() if key.startswith(_PREFIX)}
+    return {key: value for key, value in (found.get("metadata") or {}).items() if is_ours(key)}
+
+
+def metadata_with(found: Any, tags: Mapping[str, str]) -> dict[str, str]:
+    """Its metadata, with these in place of Covey's."""
+    return {key: value for key, value in found["metadata"].items() if not is_ours(key)} | dict(tags)
+
+
+def is_ours(word: str) -> bool:
+    return word.startswith(_PREFIX)
 
 
 def in_description(found: Any) -> dict[str, str]:
     """A description that merely mentions a tag among other words is somebody else's."""
     pairs = [word.partition("=") for word in (found.get("description") or "").split()]
-    ours = all(key.startswith(_PREFIX) and value for key, _, value in pairs)
+    ours = all(is_ours(key) and value for key, _, value in pairs)
     return {key: value for key, _, value in pairs} if ours else {}

@@ -6,7 +6,7 @@ from contextlib import suppress
 from ipaddress import ip_network
 from typing import Any, NamedTuple
 
-from covey_core.cloud import Ingress, Resource
+from covey_core.cloud import Ingress, Resource, lasting
 from covey_core.errors import NotFound
 from covey_providers.openstack import marks
 from covey_providers.openstack.api import Api, Conflict
@@ -37,10 +37,16 @@ class Marked:
         return [self._resource(one) for one in await self._list()]
 
     async def delete(self, resource: Resource) -> None:
+        await self._if_unchanged(resource, "DELETE")
+
+    async def retag(self, resource: Resource, tags: Mapping[str, str]) -> None:
+        await self._if_unchanged(resource, "PUT", json={self._key: {"description": marks.description(tags)}})
+
+    async def _if_unchanged(self, resource: Resource, method: str, **options: Any) -> None:
         path = f"{self._path}/{resource.id}"
         with suppress(NotFound):
             if self._resource((await self._neutron.get(path))[self._key]) == resource:
-                await self._neutron.call("DELETE", path)
+                await self._neutron.call(method, path, **options)
 
     async def _list(self, **query: str) -> list[Any]:
         return await self._neutron.all(
@@ -49,8 +55,7 @@ class Marked:
 
     async def _exactly(self, tags: Mapping[str, str]) -> list[Any]:
         """Oldest first."""
-        listed = await self._list(description=marks.description(tags))
-        ours = (one for one in listed if marks.in_description(one) == tags)
+        ours = (one for one in await self._list() if lasting(marks.in_description(one)) == lasting(tags))
         return sorted(ours, key=lambda one: (one["created_at"], one["id"]))
 
     async def _ensure(self, tags: Mapping[str, str], **fields: str) -> Any:

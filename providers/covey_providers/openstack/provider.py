@@ -10,14 +10,14 @@ from urllib.parse import urlsplit
 from msgspec.structs import replace
 
 from covey_core.charm import Base
-from covey_core.cloud import CONTROLLER_TAG, MODEL_TAG, CloudAccess, Ingress, Instance, Resource
+from covey_core.cloud import CONTROLLER_TAG, MODEL_TAG, CloudAccess, Ingress, Instance, Resource, lasting
 from covey_core.errors import NotFound, Refused
 from covey_core.options import coerce
 from covey_providers.contract import DEFAULT_BASE, MachineSpec, Provider
 from covey_providers.libraries import host_architecture
 from covey_providers.openstack import choices
 from covey_providers.openstack.api import Api
-from covey_providers.openstack.neutron import FloatingAddresses, Groups
+from covey_providers.openstack.neutron import FloatingAddresses, Groups, Marked
 from covey_providers.openstack.servers import Servers, resource_of
 from covey_providers.openstack.volumes import Volumes
 
@@ -39,6 +39,12 @@ class OpenStackProvider(Provider):
         self._api = api = Api(access)
         self._servers, self._groups, self._floating = Servers(api), Groups(api), FloatingAddresses(api)
         self._volumes = Volumes(api)
+        self._kinds: dict[str, Servers | Marked | Volumes] = {
+            "machine": self._servers,
+            Groups.kind: self._groups,
+            FloatingAddresses.kind: self._floating,
+            Volumes.kind: self._volumes,
+        }
 
     async def attach(self, controller: str) -> str:
         await self._api.nova.get("/limits")  # which also proves the region, and that Nova is new enough
@@ -50,11 +56,11 @@ class OpenStackProvider(Provider):
     async def start_machine(self, spec: MachineSpec) -> Instance:
         is_public = spec.constraints.get(_PUBLIC, self._public_by_default)
         outside = await choices.external_network(self._api) if is_public else ""
-        if found := await self._servers.carrying(spec.tags):
+        if found := await self._servers.carrying(lasting(spec.tags)):
             known = found[0]["id"]
         else:
             known = await self._servers.create(spec.tags, await self._request_for(spec))
-        server = await self._servers.settle(spec.tags, known)
+        server = await self._servers.settle(lasting(spec.tags), known)
         port, _ = await self._port_of(server["id"])
         if not port:
             raise Refused(f"server {server['id']} has no IPv4 address; give its network an IPv4 subnet")
@@ -80,13 +86,10 @@ class OpenStackProvider(Provider):
         return [resource for resource in found if resource.carries(tags)]
 
     async def delete(self, resource: Resource) -> None:
-        deleters = {
-            "machine": self._servers.delete,
-            Groups.kind: self._groups.delete,
-            FloatingAddresses.kind: self._floating.delete,
-            Volumes.kind: self._volumes.delete,
-        }
-        await deleters[resource.kind](resource)
+        await self._kinds[resource.kind].delete(resource)
+
+    async def retag(self, resource: Resource, tags: Mapping[str, str]) -> None:
+        await self._kinds[resource.kind].retag(resource, tags)
 
     async def set_ingress(self, tags: Mapping[str, str], instance: str, rules: Sequence[Ingress]) -> None:
         await self._groups.set_ingress(tags, rules)
@@ -101,7 +104,7 @@ class OpenStackProvider(Provider):
         await self._volumes.detach(volume)
 
     async def release(self, volume: Resource) -> None:
-        await self._volumes.release(volume)
+        await self.retag(volume, {})
 
     async def _request_for(self, spec: MachineSpec) -> dict[str, Any]:
         """Makes the groups last, so that a machine that cannot be had leaves nothing."""

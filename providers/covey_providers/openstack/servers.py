@@ -57,6 +57,20 @@ class Servers:
                 if found["status"] == "SOFT_DELETED" and not found["OS-EXT-STS:task_state"]:
                     await self._nova.call("POST", f"{path}/action", json={"forceDelete": None})
 
+    async def retag(self, server: Resource, tags: Mapping[str, str]) -> None:
+        """The metadata decides, in one call. Nova's tags only narrow listings, so they may be too many.
+
+        Nova refuses while the server is building or in error.
+        """
+        path = f"/servers/{server.id}"
+        with suppress(NotFound):
+            if resource_of(found := await self.get(server.id)) == server:
+                words = {*marks.words(tags), *(word for word in found["tags"] if not marks.is_ours(word))}
+                await self._nova.call("PUT", f"{path}/tags", json={"tags": sorted({*words, *found["tags"]})})
+                metadata = marks.metadata_with(found, tags)
+                await self._nova.call("PUT", f"{path}/metadata", json={"metadata": metadata})
+                await self._nova.call("PUT", f"{path}/tags", json={"tags": sorted(words)})
+
     async def _fault_of(self, id: str) -> str:
         """Nova stores it only after the status."""
         with suppress(NotFound, TimedOut):

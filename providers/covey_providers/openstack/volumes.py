@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from covey_core.cloud import CREATION_TAG, Resource
+from covey_core.cloud import CREATION_TAG, Resource, lasting
 from covey_core.errors import NotFound, Refused
 from covey_providers.openstack import marks
 from covey_providers.openstack.api import Api, NoService, polls
@@ -68,16 +68,16 @@ class Volumes:
                 left = await self._at_rest(volume.id)
                 raise Refused(f"Cinder could not delete {volume.id}, whose status is {left['status']}")
 
-    async def release(self, volume: Resource) -> None:
-        """In one call, since a volume with only some of its tags would still go with its model."""
+    async def retag(self, volume: Resource, tags: Mapping[str, str]) -> None:
+        """In one call, since a volume with only some of its tags could go with the wrong sweep."""
         with suppress(NotFound):
             if _resource(found := await self._at_rest(volume.id)) == volume:
-                rest = {key: value for key, value in found["metadata"].items() if key not in volume.tags}
-                await self._cinder.call("PUT", f"/volumes/{volume.id}/metadata", json={"metadata": rest})
+                metadata = marks.metadata_with(found, tags)
+                await self._cinder.call("PUT", f"/volumes/{volume.id}/metadata", json={"metadata": metadata})
 
     async def _exactly(self, tags: Mapping[str, str]) -> list[Any]:
         listed = await self._cinder.all("/volumes/detail", "volumes")
-        ours = (one for one in listed if marks.in_metadata(one) == tags)
+        ours = (one for one in listed if lasting(marks.in_metadata(one)) == lasting(tags))
         return sorted(ours, key=lambda one: (one["created_at"], one["id"]))
 
     async def _at_rest(self, volume: str) -> Any:

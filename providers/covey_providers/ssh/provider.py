@@ -12,12 +12,21 @@ from urllib.parse import urlsplit
 
 import asyncssh
 import msgspec
+from cryptography import x509
 
 from covey_core import limits
 from covey_core.charm import Base
-from covey_core.cloud import Cloud, CloudAccess, Instance, Resource
+from covey_core.cloud import (
+    AGENT_CONFIG_PATH,
+    CONTROLLER_TAG,
+    AgentConfig,
+    Cloud,
+    CloudAccess,
+    Instance,
+    Resource,
+)
 from covey_core.errors import CoveyError, Invalid, NotFound, Refused
-from covey_providers.contract import MachineSpec, Provider
+from covey_providers.contract import MachineSpec, NoWayIn, Provider
 from covey_providers.libraries import architecture_named
 from covey_providers.user_data import HOME, UNINSTALL
 
@@ -33,6 +42,9 @@ if [ ! -e {home} ] && [ -n "$(ls -A /var/lib/juju 2>/dev/null)" ]; then
     echo "/var/lib/juju is in use, and Covey's charms need it; remove Juju from the host first" >&2; exit 1
 fi
 mkdir -p {home}; chmod 700 {home}; printf %s {uninstall} >{home}/uninstall; printf %s {tags} >{file}
+"""
+_READ_TAGS = f"""echo; cat {_TAGS} 2>/dev/null || {{ printf '{{}}\\nnull'; exit; }}
+echo; [ {AGENT_CONFIG_PATH} -nt {_TAGS} ] && tr -d '\\n' <{AGENT_CONFIG_PATH} || printf null
 """
 _FACTS = """. /etc/os-release
 set -- $(ip -o -4 address show to {address}) $(ip -o -4 address show scope global)
@@ -69,7 +81,7 @@ class SshProvider(Provider):
         return CloudAccess(Cloud(cloud.name, "ssh", config=config))
 
     async def start_machine(self, spec: MachineSpec) -> Instance:
-        tags = quote(msgspec.json.encode(spec.tags, order="sorted").decode())
+        tags = _spell(spec.tags)
         await self._shell(_CLAIM.format(home=HOME, file=_TAGS, tags=tags, uninstall=quote(UNINSTALL)))
         instance = await self.describe(f"ssh:{self._target}")
         if spec.user_data:
@@ -104,12 +116,26 @@ class SshProvider(Provider):
         if await self._tags() == resource.tags:
             await self._shell(UNINSTALL)
 
+    async def retag(self, resource: Resource, tags: Mapping[str, str]) -> None:
+        if await self._tags() == resource.tags:
+            await self._shell(f"printf %s {_spell(tags)} >{_TAGS}.new && mv {_TAGS}.new {_TAGS}")
+
     async def run(self, instance: Instance, script: str, stdin: Path | None = None) -> None:
+        if instance.id != f"ssh:{self._target}":
+            raise NoWayIn(f"a controller never logs in to {instance.id}")
         await self._shell(script, stdin)
 
     async def _tags(self) -> dict[str, str]:
-        text = await self._shell(f"echo; cat {_TAGS} 2>/dev/null || printf '{{}}'")
-        return msgspec.json.decode(text.splitlines()[-1], type=dict[str, str])
+        """No controller can retag a user's host. So after a move, it is that controller's whose CA the
+        agent has since been given.
+        """
+        written, config = (await self._shell(_READ_TAGS)).splitlines()[-2:]
+        tags = msgspec.json.decode(written, type=dict[str, str])
+        with suppress(msgspec.DecodeError, ValueError):
+            authority = msgspec.json.decode(config, type=AgentConfig).ca_certificate.encode()
+            name = x509.load_pem_x509_certificate(authority).subject.rfc4514_string()
+            tags[CONTROLLER_TAG] = name.rpartition(" ")[2]
+        return tags
 
     async def _shell(self, script: str, stdin: Path | None = None) -> str:
         """As root.
@@ -157,3 +183,7 @@ class SshProvider(Provider):
         return await asyncssh.connect(
             self._host, family=socket.AF_INET, connect_timeout=_PATIENCE_SECONDS, **options
         )
+
+
+def _spell(tags: Mapping[str, str]) -> str:
+    return quote(msgspec.json.encode(dict(tags), order="sorted").decode())
