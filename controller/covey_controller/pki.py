@@ -3,7 +3,7 @@
 import hashlib
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
@@ -16,15 +16,20 @@ from covey_core.errors import Invalid
 from covey_proto.wire import SERVER_NAME
 
 _LIFETIME = timedelta(days=3650)
+_PEER = "peer"
 _CLOCK_SKEW = timedelta(days=1)
 
 
+Kind = Literal["user", "machine", "peer"]
+
+
 class Caller(NamedTuple):
-    """A user, or with a model, one of its machines."""
+    """A user; one of a model's machines; or another controller, which acts about one model."""
 
     name: str
     model: str
     public_key: str
+    kind: Kind
 
 
 class KeyPair(NamedTuple):
@@ -34,9 +39,7 @@ class KeyPair(NamedTuple):
 
 class Authority:
     def __init__(self, key: str, certificate: str) -> None:
-        private_key = serialization.load_pem_private_key(key.encode(), None)
-        assert isinstance(private_key, ec.EllipticCurvePrivateKey)
-        self._key = private_key
+        self._key = _load_key(key)
         self._subject = x509.load_pem_x509_certificate(certificate.encode()).subject
 
     def issue_server(self) -> KeyPair:
@@ -50,8 +53,8 @@ class Authority:
         key = _new_key()
         return KeyPair(_key_text(key), self.certify(key.public_key(), name))
 
-    def certify(self, public_key: PublicKey, name: str, model: str = "") -> str:
-        builder = _builder(_subject(name, model), self._subject, public_key)
+    def certify(self, public_key: PublicKey, name: str, model: str = "", peer: bool = False) -> str:
+        builder = _builder(_subject(name, model, _PEER if peer else ""), self._subject, public_key)
         return _sign(
             builder.add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH]), False), self._key
         )
@@ -63,11 +66,21 @@ def new_authority(controller: str) -> KeyPair:
     return KeyPair(_key_text(key), _sign(builder, key))
 
 
-def proven_key(signing_request: bytes) -> PublicKey:
+def new_key() -> str:
+    return _key_text(_new_key())
+
+
+def signing_request(key: str, purpose: str = "") -> bytes:
+    """With a purpose, it is a proof that serves for nothing else."""
+    builder = x509.CertificateSigningRequestBuilder(_subject(purpose))
+    return builder.sign(_load_key(key), hashes.SHA256()).public_bytes(serialization.Encoding.PEM)
+
+
+def proven_key(signing_request: bytes, purpose: str = "") -> PublicKey:
     """The key of a request that its holder has signed."""
     try:
         request = x509.load_pem_x509_csr(signing_request)
-        if request.is_signature_valid:
+        if request.is_signature_valid and request.subject == _subject(purpose):
             return request.public_key()
     except (ValueError, UnsupportedAlgorithm, x509.InvalidVersion):
         pass
@@ -85,7 +98,14 @@ def identify(certificate: bytes) -> Caller:
     parsed = x509.load_pem_x509_certificate(certificate)
     fields = {attribute.oid: str(attribute.value) for attribute in parsed.subject}
     model = fields.get(NameOID.ORGANIZATIONAL_UNIT_NAME, "")
-    return Caller(fields[NameOID.COMMON_NAME], model, fingerprint(parsed.public_key()))
+    kind: Kind = "peer" if NameOID.ORGANIZATION_NAME in fields else "machine" if model else "user"
+    return Caller(fields[NameOID.COMMON_NAME], model, fingerprint(parsed.public_key()), kind)
+
+
+def _load_key(text: str) -> ec.EllipticCurvePrivateKey:
+    key = serialization.load_pem_private_key(text.encode(), None)
+    assert isinstance(key, ec.EllipticCurvePrivateKey)
+    return key
 
 
 def _new_key() -> ec.EllipticCurvePrivateKey:
@@ -97,8 +117,12 @@ def _key_text(key: ec.EllipticCurvePrivateKey) -> str:
     return key.private_bytes(*encoding).decode()
 
 
-def _subject(name: str, model: str = "") -> x509.Name:
-    fields = {NameOID.ORGANIZATIONAL_UNIT_NAME: model, NameOID.COMMON_NAME: name}
+def _subject(name: str, model: str = "", role: str = "") -> x509.Name:
+    fields = {
+        NameOID.ORGANIZATION_NAME: role,
+        NameOID.ORGANIZATIONAL_UNIT_NAME: model,
+        NameOID.COMMON_NAME: name,
+    }
     return x509.Name([x509.NameAttribute(oid, value) for oid, value in fields.items() if value])
 
 

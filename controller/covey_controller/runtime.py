@@ -7,6 +7,8 @@ from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 from weakref import WeakSet
 
+from covey_controller import bridges
+from covey_controller.calls import Call
 from covey_controller.clouds import Clouds, OpenProvider
 from covey_controller.hosted import HostedModel
 from covey_controller.pki import Authority
@@ -14,12 +16,14 @@ from covey_controller.reconcilers.collector import collect_forever
 from covey_controller.reconcilers.doorman import Doorman
 from covey_controller.reconcilers.elector import Elector
 from covey_controller.reconcilers.firewaller import Firewaller
+from covey_controller.reconcilers.loop import Reconciler
 from covey_controller.reconcilers.provisioner import Provisioner
 from covey_controller.reconcilers.pruner import prune_forever
 from covey_controller.reconcilers.storekeeper import Storekeeper
 from covey_controller.reconcilers.timekeeper import Timekeeper
 from covey_controller.reconcilers.undertaker import Undertaker
 from covey_controller.settings import Settings
+from covey_controller.store.audit import AuditLog
 from covey_controller.store.database import Database, check_format
 from covey_controller.store.shelves import Archives, create_indexes
 from covey_controller.store.store import Scope, Store
@@ -28,13 +32,25 @@ from covey_core.cloud import CONTROLLER_TAG, CREATION_TAG, MODEL_TAG, CloudAcces
 from covey_core.commands.clouds import adopt
 from covey_core.commands.counters import take_number
 from covey_core.commands.models import add_model
+from covey_core.documents.base import iso_time
 from covey_core.errors import NotFound
 from covey_core.names import ADMIN_MODEL, ADMIN_USER, DEFAULT_MODEL
-from covey_core.records import Controller, Machine, Model, ModelEntry, User
+from covey_core.records import Controller, Machine, Model, ModelEntry, Permit, User
+from covey_core.routes import Route
 from covey_core.state import Change, Transaction
 
 _DIRECTORY = "controller"
 _INSIST_SECONDS = 0.5
+_RECHECK_SECONDS = 0.01
+_RECONCILERS: tuple[type[Reconciler], ...] = (
+    Doorman,
+    Storekeeper,
+    Firewaller,
+    Elector,
+    Timekeeper,
+    Undertaker,
+    *bridges.RECONCILERS,
+)
 
 
 class Runtime:
@@ -52,11 +68,13 @@ class Runtime:
         self.vault = SivVault(settings.seal_key)
         self.store = Store(database, settings.node)
         self.catalog_files = Archives(database, _DIRECTORY)
+        self.audit = AuditLog(database)
         self.directory = Scope(_DIRECTORY)
+        self.calls: set[Call] = set()
+        self.last_seen: dict[str, float] = {}
         self.models: dict[str, HostedModel] = {}
         self.provisioner = Provisioner(self)
-        others = Doorman, Storekeeper, Firewaller, Elector, Timekeeper, Undertaker
-        self._reconcilers = [self.provisioner, *(kind(self) for kind in others)]
+        self._reconcilers = [self.provisioner, *(kind(self) for kind in _RECONCILERS)]
         self._tasks = asyncio.TaskGroup()
         self._spawned = WeakSet[asyncio.Task[None]]()
 
@@ -94,6 +112,17 @@ class Runtime:
         if model := self.models.get(uuid):
             return model
         raise NotFound(f"model {uuid} not found; it may have been destroyed (see `covey models`)")
+
+    def route(self) -> Route:
+        """By every address at which this controller listens."""
+        settings, of_models = self.settings, (model.record for model in self.models.values())
+        own = settings.host.instance.reachable_at if settings.host else "127.0.0.1"
+        others = sorted({one for m in of_models for one in (m.controller_address, *m.host_addresses)})
+        return settings.route([own, settings.host_address, *others])
+
+    def last_connection(self, user: str) -> str:
+        """It is not worth a write, so a restart forgets it."""
+        return iso_time(self.last_seen.get(user)) or "unknown"
 
     def tags(self, model: str = "") -> dict[str, str]:
         return {CONTROLLER_TAG: self.settings.uuid} | ({MODEL_TAG: model} if model else {})
@@ -140,6 +169,7 @@ class Runtime:
 
     async def _load(self) -> None:
         self.directory = await self.store.load(_DIRECTORY)
+        self.directory.listener = self._directory_changed
         if not self.directory.epoch:
             await self._found()
             return
@@ -155,7 +185,9 @@ class Runtime:
 
         def found(directory: Transaction, admin_tx: Transaction, default_tx: Transaction) -> None:
             directory.put(Controller(id=self.settings.uuid))
-            directory.put(User(id=ADMIN_USER, public_key=self.settings.admin_key))
+            directory.put(
+                User(id=ADMIN_USER, public_key=settings.admin_key, level="superuser", created=directory.now)
+            )
             adopt(directory, self.vault, settings.access)
             add_model(directory, admin_tx, self.new_model(admin, ADMIN_MODEL, *where), is_controller=True)
             add_model(directory, default_tx, self.new_model(default, DEFAULT_MODEL, *where))
@@ -172,6 +204,15 @@ class Runtime:
                 )
 
         await self.store.run(found, self.directory, admin, default)
+
+    def _directory_changed(self, changes: list[Change]) -> None:
+        if any(isinstance(change.old, User | Permit) for change in changes):
+            # A little later, so that the call that made the change gets its answer.
+            asyncio.get_running_loop().call_later(_RECHECK_SECONDS, self.check_calls)
+
+    def check_calls(self) -> None:
+        for call in list(self.calls):
+            call.check_again()
 
     def _host(self, scope: Scope) -> None:
         model = self.models[scope.id] = HostedModel(self.store, scope)

@@ -3,7 +3,7 @@
 import hmac
 import secrets
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -12,6 +12,7 @@ import msgspec
 from covey_controller import pki, vault
 from covey_core.cloud import AgentConfig, CloudAccess, Instance
 from covey_core.names import ADMIN_USER
+from covey_core.routes import Route
 from covey_system.files import write_durably
 
 
@@ -63,6 +64,12 @@ class Settings(msgspec.Struct, frozen=True):
     def enrolment_token(self, creation: str) -> str:
         """Derived, so that a retried creation carries the same token and none is stored."""
         return hmac.new(self.token_key, creation.encode(), "sha256").hexdigest()
+
+    def route(self, hosts: Iterable[str]) -> Route:
+        hosts = dict.fromkeys(filter(None, hosts))
+        ports = self.api_port, self.enrolment_port
+        api, enrolment = (tuple(f"{host}:{port}" for host in hosts) for port in ports)
+        return Route(self.uuid, self.ca_certificate, api, enrolment)
 
     def agent_config(self, model: str, machine: str, creation: str, address: str) -> AgentConfig:
         addresses = (f"{address}:{self.api_port}",), (f"{address}:{self.enrolment_port}",)

@@ -23,6 +23,7 @@ _RULES = {
         r"[A-Za-z0-9][A-Za-z0-9._-]*",
         "letters, digits, dots, hyphens and underscores, starting with a letter or digit",
     ),
+    "user": (r"[A-Za-z0-9][A-Za-z0-9._+-]*", "letters, digits and any of . _ + -"),
     "cloud": (r"[A-Za-z0-9][A-Za-z0-9._-]*", "letters, digits, dots, hyphens and underscores"),
     "credential": (r"[A-Za-z0-9][A-Za-z0-9._@+-]*", "letters, digits and any of . _ @ + -"),
     "charm": (r"[a-z0-9][a-z0-9-]*", "lower-case letters, digits and hyphens; start a path with ./"),

@@ -1,14 +1,22 @@
 """Connections, and errors as they cross them."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 import grpc
+import msgspec
 
 from covey_core import errors, limits
+from covey_core.routes import Moved, Route
 
 SERVER_NAME = "covey-controller"
 """The name in every controller's certificate. Its own CA, not its address, identifies a controller."""
+
+PROTOCOL = 1
+"""Rises when clients, agents or other controllers of an earlier build could no longer be served."""
+_OLDEST_PROTOCOL = 1
+_MOVED_KEY = "covey-moved-bin"
 
 STATUS_CODES: dict[type[errors.CoveyError], grpc.StatusCode] = {
     errors.Invalid: grpc.StatusCode.INVALID_ARGUMENT,
@@ -18,6 +26,7 @@ STATUS_CODES: dict[type[errors.CoveyError], grpc.StatusCode] = {
     errors.Denied: grpc.StatusCode.PERMISSION_DENIED,
     errors.Unavailable: grpc.StatusCode.UNAVAILABLE,
     errors.TimedOut: grpc.StatusCode.DEADLINE_EXCEEDED,
+    Moved: grpc.StatusCode.OUT_OF_RANGE,
 }
 
 SHARED_OPTIONS: list[tuple[str, Any]] = [
@@ -35,6 +44,7 @@ def open_channel(
     options = [
         *SHARED_OPTIONS,
         ("grpc.ssl_target_name_override", SERVER_NAME),
+        ("grpc.primary_user_agent", f"covey-protocol/{PROTOCOL}"),
         ("grpc.enable_http_proxy", 0),
         ("grpc.use_local_subchannel_pool", 1),
         ("grpc.initial_reconnect_backoff_ms", 100),
@@ -45,8 +55,24 @@ def open_channel(
     return grpc.aio.secure_channel(f"ipv4:{','.join(addresses)}", credentials, options)
 
 
+def check_protocol(user_agent: str | bytes) -> None:
+    stated = re.match(r"covey-protocol/(\d{1,9})", str(user_agent))
+    if stated and not _OLDEST_PROTOCOL <= (theirs := int(stated[1])) <= PROTOCOL:
+        way_out = "run `covey upgrade-controller`" if theirs > PROTOCOL else "upgrade the caller's Covey"
+        raise errors.Refused(f"the controller speaks protocol {PROTOCOL}, and its caller {theirs}; {way_out}")
+
+
+def metadata_of(error: errors.CoveyError) -> tuple[tuple[str, bytes], ...]:
+    return (
+        ((_MOVED_KEY, msgspec.json.encode((error.model, error.route))),) if isinstance(error, Moved) else ()
+    )
+
+
 def error_from(failure: grpc.aio.AioRpcError) -> errors.CoveyError:
-    kinds = {code: kind for kind, code in STATUS_CODES.items()}
+    for key, value in failure.trailing_metadata() or ():
+        if key == _MOVED_KEY:
+            return Moved(*msgspec.json.decode(value, type=tuple[str, Route]))
+    kinds = {code: kind for kind, code in STATUS_CODES.items() if kind is not Moved}
     # A server that stops cancels its calls.
     kinds[grpc.StatusCode.CANCELLED] = errors.Unavailable
     if failure.details() == "Internal error from Core":  # a write that met the end of its stream

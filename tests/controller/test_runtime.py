@@ -53,6 +53,9 @@ class MoodyCloud(Provider):
     async def resources(self, tags):
         return [resource for resource in self.held.values() if resource.carries(tags)]
 
+    async def retag(self, resource, tags):
+        self.held[resource.id] = Resource(resource.kind, resource.id, dict(tags))
+
     async def delete(self, resource):
         del self.held[resource.id]
 

@@ -126,7 +126,9 @@ async def test_the_log_stores_a_batch_once_and_stays_bounded(database, monkeypat
     for number in range(40):
         for _ in range(2):
             await log.append(str(number), [LogLine(number, "unit-a-0", "INFO", "", "x" * 200_000)])
-    kept = [line.time async for batch in Log(database, "model").batches(0, await log.end()) for line in batch]
+    kept = [
+        line.time async for _, batch in Log(database, "model").batches(0, await log.end()) for line in batch
+    ]
     assert kept == list(range(40 - len(kept), 40))
     assert 10 <= len(kept) <= 16
 

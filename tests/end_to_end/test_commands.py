@@ -47,7 +47,7 @@ def test_controllers_and_models(covey):
     uuid = covey.json("show-controller")["deux"]["uuid"]
     assert covey.json("show-model", f"{uuid[:8]}:shop")["shop"]["controller-name"] == "deux"
     covey("add-model", "one")
-    assert re.search(r"(?s)ambiguous.*controller one:.*model deux:one", covey.fails("switch", "one"))
+    assert re.search(r"(?s)ambiguous.*controller one:.*model deux:admin/one", covey.fails("switch", "one"))
     covey("switch", "one:")
     assert covey("switch") == "one:default\n"
 

@@ -55,6 +55,15 @@ class Cli:
             self("kill-controller", folder.name, "--no-prompt")
 
 
+def join(admin, name, folder, *access):
+    """The CLI of a new user, in a home of their own."""
+    user = Cli(folder / name)
+    user(*admin("add-user", name).split()[1:])
+    if access:
+        admin("grant", name, *access)
+    return user
+
+
 def eventually(condition, seconds=60):
     """For what sends no event: returns the condition's first true value."""
     deadline = time.monotonic() + seconds

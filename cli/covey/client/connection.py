@@ -1,19 +1,24 @@
 """Calls to one controller, with deadlines and retries."""
 
 import asyncio
+import copy
 import os
 import time
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import grpc
 import msgspec
 
-from covey.client.home import Account
+from covey.client.home import Account, Home
 from covey_core.errors import CoveyError, TimedOut, Unavailable
+from covey_core.routes import Moved, Route
 from covey_proto import client_pb2 as pb
 from covey_proto.client_pb2_grpc import ClientStub
 from covey_proto.wire import error_from, open_channel
+
+if TYPE_CHECKING:
+    from covey_proto.client_pb2_grpc import ClientAsyncStub
 
 T = TypeVar("T")
 
@@ -25,25 +30,83 @@ def request_id() -> str:
     return os.urandom(16).hex()
 
 
+class _Stub:
+    """Its methods go wherever the connection leads when they are called."""
+
+    def __init__(self, connection: "Connection", kind: Callable[[grpc.aio.Channel], Any]) -> None:
+        self._connection = connection
+        self._kind = kind
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        def method(request: Any, **options: Any) -> Any:
+            return getattr(self._connection.methods_of(self._kind), name)(request, **options)
+
+        return method
+
+
 class Connection:
     """A controller that refuses the first connection fails the call at once. One that has been reached
     and then goes away is waited for, and the request sent again, which its request id makes safe.
     """
 
-    def __init__(self, account: Account) -> None:
+    def __init__(self, account: Account, home: Home | None = None) -> None:
+        self._home = home or Home()
+        self._channels: list[grpc.aio.Channel] = []
+        self._follows = False
+        self.aim(account)
+
+    def aim(self, account: Account) -> None:
         if not account.api_endpoints:
             raise Unavailable(
                 f'controller "{account.name}" has not finished bootstrapping; '
                 f"if that was cut short, run `covey kill-controller {account.name}`"
             )
         credentials = (text.encode() for text in (account.ca_certificate, account.key, account.certificate))
-        self._account = account
+        self.account = account
         self._channel = open_channel(account.api_endpoints, *credentials)
+        self._channels.append(self._channel)
         self._reached = False
-        self.stub = ClientStub(self._channel)
+        self._stubs: dict[object, Any] = {}
+
+    @property
+    def stub(self) -> "ClientAsyncStub":
+        return cast("ClientAsyncStub", self.service(ClientStub))
+
+    def service(self, kind: Callable[[grpc.aio.Channel], Any]) -> Any:
+        return _Stub(self, kind)
+
+    def methods_of(self, kind: Callable[[grpc.aio.Channel], Any]) -> Any:
+        if kind not in self._stubs:
+            self._stubs[kind] = kind(self._channel)
+        return self._stubs[kind]
+
+    def for_model(self) -> "Connection":
+        """It shares the channel until its model turns out to have moved, and then follows."""
+        branch = copy.copy(self)
+        branch._follows = True
+        return branch
+
+    async def follow(self, moved: Moved) -> None:
+        from covey.client.joining import follow
+
+        self.aim(await follow(self._home, self.account, moved))
+
+    async def route(self) -> Route:
+        """How others reach the controller: first as this client does."""
+        route = await self.read(self.stub.GetRoute, pb.ModelRequest(), Route)
+        port, ours = route.enrolment_addresses[0].rpartition(":")[2], self.account.api_endpoints
+        enrolment = (f"{address.rpartition(':')[0]}:{port}" for address in ours)
+        return Route(
+            route.controller,
+            route.ca_certificate,
+            tuple(dict.fromkeys((*ours, *route.addresses))),
+            tuple(dict.fromkeys((*enrolment, *route.enrolment_addresses))),
+            self.account.name,
+        )
 
     async def close(self) -> None:
-        await self._channel.close()
+        for channel in self._channels:
+            await channel.close()
 
     async def call(
         self, method: Callable[..., Awaitable[T]], request: Any, seconds: float = CALL_SECONDS
@@ -60,7 +123,13 @@ class Connection:
                 error = self._explain(failure, deadline)
                 if not isinstance(error, Unavailable) or time.monotonic() > deadline - 1:
                     raise error from None
-            await asyncio.sleep(_RETRY_PAUSE_SECONDS)
+            if not isinstance(error, Moved):
+                await asyncio.sleep(_RETRY_PAUSE_SECONDS)
+            elif not self._follows:
+                raise error
+            else:
+                await self.follow(error)
+                await self.reach(seconds)
 
     async def read(
         self,
@@ -80,12 +149,18 @@ class Connection:
     ) -> AsyncIterator[T]:
         """With no deadline, keep-alive pings still end a stream whose server has stopped answering."""
         deadline = time.monotonic() + (seconds or float("inf"))
-        await self.reach(CALL_SECONDS)
-        try:
-            async for document in method(request, timeout=seconds):
-                yield msgspec.json.decode(document.json, type=kind)
-        except grpc.aio.AioRpcError as failure:
-            raise self._explain(failure, deadline) from None
+        while True:
+            await self.reach(CALL_SECONDS)
+            try:
+                async for document in method(request, timeout=seconds):
+                    request.position = document.position
+                    yield msgspec.json.decode(document.json, type=kind)
+                return
+            except grpc.aio.AioRpcError as failure:
+                error = self._explain(failure, deadline)
+            if not isinstance(error, Moved) or not self._follows:
+                raise error
+            await self.follow(error)
 
     async def reach(self, seconds: float = CALL_SECONDS) -> None:
         if self._reached:
@@ -103,17 +178,17 @@ class Connection:
 
     def _explain(self, failure: grpc.aio.AioRpcError, deadline: float) -> CoveyError:
         error = error_from(failure)
-        if isinstance(error, Unavailable):
+        if type(error) is Unavailable:
             return self._unreachable(f"is not available ({error}), and may or may not have acted")
         if isinstance(error, TimedOut) and time.monotonic() >= deadline - 0.1:
             return self._unreachable("did not answer in time, and may or may not have acted")
         return error
 
     def _unreachable(self, how: str) -> Unavailable:
-        name, where = self._account.name, ", ".join(self._account.api_endpoints)
+        name, where = self.account.name, ", ".join(self.account.api_endpoints)
         advice = (
             f"if it is stopped, run `covey start-controller {name}`"
-            if self._account.is_local
+            if self.account.is_local
             else "is its machine running?"
         )
         return Unavailable(f'controller "{name}" at {where} {how}; {advice}')

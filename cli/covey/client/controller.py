@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from covey.client.calls import CLOUD_SECONDS, Report, encode, fate, quiet, spec_request
 from covey.client.connection import Connection, request_id
@@ -13,11 +13,15 @@ from covey_core.cloud import Cloud, Credential, Resource
 from covey_core.documents.details import CloudInfo
 from covey_core.documents.status import ModelInfo
 from covey_core.errors import NotFound, Unavailable
-from covey_core.names import pick
+from covey_core.names import ambiguous, pick
 from covey_core.options import Setting, Value
+from covey_core.routes import Moved
 from covey_core.specs import Publication
 from covey_proto import client_pb2 as pb
 from covey_proto.values import to_messages
+
+if TYPE_CHECKING:
+    from covey.client.users import Users
 
 _GLANCE_SECONDS = 1.5
 
@@ -28,11 +32,11 @@ class Controller:
         self.account = account
         self.uuid = account.uuid
         self.name = account.name
-        self._connection = Connection(account)
+        self._connection = Connection(account, self.home)
         self._stub = self._connection.stub
 
     async def __aenter__(self) -> Self:
-        if not self.account.is_local:
+        if self.account.sites and not self.account.is_local and not self.account.registered:
             try:
                 await self._connection.reach(_GLANCE_SECONDS)
             except Unavailable:
@@ -45,10 +49,8 @@ class Controller:
         endpoints = await present_endpoints(self.account, self.home)
         if endpoints in ((), self.account.api_endpoints):
             return
-        await self._connection.close()
         self.account.api_endpoints = endpoints
-        self._connection = Connection(self.account)
-        self._stub = self._connection.stub
+        self._connection.aim(self.account)
         await self._connection.reach()
         with self.home.edit() as known:
             if self.uuid in known.accounts:
@@ -57,6 +59,12 @@ class Controller:
     async def __aexit__(self, *exception: object) -> None:
         await self._connection.close()
 
+    @property
+    def users(self) -> "Users":
+        from covey.client.users import Users
+
+        return Users(self._connection)
+
     async def models(self, reference: str = "") -> list[ModelInfo]:
         """All the models, or those that a name, UUID or UUID prefix could mean."""
         request = pb.ListModelsRequest(controller_name=self.name, reference=reference)
@@ -64,13 +72,21 @@ class Controller:
 
     async def model(self, reference: str) -> Model:
         """The one model with this name, OWNER/NAME, UUID or UUID prefix."""
-        found = await self.models(reference) or await self.models()
-        names = {info.model_uuid: info.name if "/" in reference else info.short_name for info in found}
+        try:
+            found = await self.models(reference)
+        except Moved as moved:
+            await (connection := self._connection.for_model()).follow(moved)
+            return Model(connection, moved.model)
+        if len(found) > 1:
+            raise ambiguous(reference, [f"model {info.name} ({info.model_uuid})" for info in found])
+        names = {
+            i.model_uuid: i.name if "/" in reference else i.short_name for i in found or await self.models()
+        }
         return self.model_by_uuid(pick("model", reference, names))
 
     def model_by_uuid(self, uuid: str) -> Model:
         """Asks the controller nothing, so a wrong UUID shows only at the first call."""
-        return Model(self._connection, self.account, uuid)
+        return Model(self._connection.for_model(), uuid)
 
     async def add_model(
         self,

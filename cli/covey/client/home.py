@@ -36,9 +36,12 @@ class Account(Struct, rename="kebab", omit_defaults=True):
     `kill-controller` sweeps them.
     """
 
+    registered: bool = False
+    """Whether another client bootstrapped it, which leaves this one nothing to start, stop or sweep."""
+
     @property
     def is_local(self) -> bool:
-        return self.cloud == "local"
+        return self.cloud == "local" and not self.registered
 
 
 class Choice(Struct, frozen=True):
@@ -79,6 +82,14 @@ class Known(Struct, omit_defaults=True):
     def check_free(self, name: str) -> None:
         if check_name("controller", name) in self.names().values():
             raise AlreadyExists(f'controller "{name}" already exists; choose another name')
+
+    def free_name(self, wanted: str, uuid: str) -> str:
+        """For a controller that this client was sent on to."""
+        return (
+            wanted
+            if wanted and wanted not in self.names().values()
+            else f"{wanted:.50}-{uuid:.8}".lstrip("-")
+        )
 
     def switch(self, controller: str, model: str | None = None) -> None:
         before = (

@@ -40,12 +40,16 @@ _READ_LOG_SECONDS = 3600
 class Model:
     """Its parts load on first use, so that a short command pays for none that it does not need."""
 
-    def __init__(self, connection: Connection, account: Account, uuid: str, dry_run: bool = False) -> None:
+    def __init__(self, connection: Connection, uuid: str, dry_run: bool = False) -> None:
         self.uuid = uuid
-        self.account = account
         self._connection = connection
         self._stub = connection.stub
         self._calls = Calls(connection, uuid, dry_run)
+
+    @property
+    def account(self) -> Account:
+        """That on the controller which last served it."""
+        return self._connection.account
 
     @property
     def bundles(self) -> "Bundles":
@@ -86,7 +90,7 @@ class Model:
     async def plan(self, change: Callable[["Model"], Awaitable[object]]) -> Plan:
         """What a change would do, as in `model.plan(lambda m: m.remove_units("web/1"))`."""
         try:
-            await change(Model(self._connection, self.account, self.uuid, dry_run=True))
+            await change(Model(self._connection, self.uuid, dry_run=True))
         except Planned as planned:
             return msgspec.json.decode(planned.args[0], type=Plan)
         return Plan([])

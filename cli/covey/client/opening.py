@@ -70,4 +70,4 @@ async def search_models(known: Known, reference: str) -> list[ModelInfo]:
 
 
 def candidate(info: ModelInfo) -> str:
-    return f"model {info.controller_name}:{info.short_name} ({info.model_uuid})"
+    return f"model {info.controller_name}:{info.name} ({info.model_uuid})"

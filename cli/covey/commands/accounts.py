@@ -43,13 +43,20 @@ async def _describe(account: Account) -> dict[str, Any]:
         "api-endpoints": account.api_endpoints,
         "cloud": account.cloud,
     }
-    details |= {"user": account.user, "access": "superuser", "ca-cert": account.ca_certificate}
+    details |= {"user": account.user, "ca-cert": account.ca_certificate}
     models = await _models_of(account)
     if models is None:
         return details | {"status": "unreachable"}
-    details |= {"status": "running", "agent-version": JUJU_VERSION, "model-count": len(models)}
+    async with Controller(account) as controller:
+        levels = {user.user_name: user.access for user in await controller.users.all()}
+    details |= {
+        "access": levels[account.user],
+        "status": "running",
+        "agent-version": JUJU_VERSION,
+        "model-count": len(models),
+    }
     details["machine-count"] = sum(len(info.machines) for info in models)
-    details["models"] = {info.short_name: {"model-uuid": info.model_uuid} for info in models}
+    details["models"] = {info.name_for(account.user): {"model-uuid": info.model_uuid} for info in models}
     current = next((info.name for info in models if info.model_uuid == account.model), "")
     return details | ({"current-model": current} if current else {})
 
@@ -147,10 +154,13 @@ async def _target(known: Known, target: str) -> Choice:
         return Choice((account := known.account(where)).uuid, account.model)
     accounts = [known.accounts[uuid] for uuid in matching(target, known.names())]
     models = await search_models(known, target)
-    is_name = target in (*(account.name for account in accounts), *(info.short_name for info in models))
+    is_name = target in (
+        *(account.name for account in accounts),
+        *(n for i in models for n in (i.short_name, i.name)),
+    )
     if is_name:
         accounts = [account for account in accounts if account.name == target]
-        models = [info for info in models if info.short_name == target]
+        models = [info for info in models if target in (info.short_name, info.name)]
     choices = {f"controller {a.name}: ({a.uuid})": Choice(a.uuid, a.model) for a in accounts}
     choices |= {candidate(info): Choice(info.controller_uuid, info.model_uuid) for info in models}
     if len(choices) > 1:
@@ -168,11 +178,11 @@ async def _current() -> dict[str, str]:
     """The model's name is the controller's to give, since anybody may rename it."""
     if os.environ.get("COVEY_MODEL"):
         async with open_model() as model:
-            account, name = model.account, (await model.info()).short_name
+            account, name = model.account, (await model.info()).name_for(model.account.user)
     else:
         account = Home().read().account()
         models = await _models_of(account)
-        names = {info.model_uuid: info.short_name for info in models or ()}
+        names = {info.model_uuid: info.name_for(account.user) for info in models or ()}
         name = names.get(account.model, account.model if models is None else "")
     return {"controller": account.name, "model": name, "user": account.user}
 

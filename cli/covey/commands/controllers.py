@@ -2,6 +2,7 @@
 
 from covey.client import Controller, Home, lifecycle
 from covey.client.clouds import parse_site
+from covey.client.home import Account
 from covey.client.opening import chosen_account
 from covey.commands.command import (
     CONFIG,
@@ -22,7 +23,7 @@ from covey.commands.command import (
     settings,
 )
 from covey.commands.output import confirm, note, progress
-from covey_core.errors import NotFound, Unavailable
+from covey_core.errors import NotFound, Refused, Unavailable
 from covey_core.names import is_uuid
 
 _OPTIONAL = argument("controller", help="default: the current controller", nargs="?", default="")
@@ -88,6 +89,7 @@ async def stop_controller(args: Args) -> None:
 )
 async def destroy_controller(args: Args) -> None:
     account = Home().read().account(args.controller)
+    _check_removable(account)
     await confirm(
         f'This destroys controller "{account.name}" and all its models.', account.name, args.no_prompt
     )
@@ -124,6 +126,8 @@ async def kill_controller(args: Args) -> None:
     try:
         account = home.read().account(args.controller)
         uuid, name = account.uuid, account.name
+        if not args.cloud:
+            _check_removable(account)
     except NotFound:
         if not is_uuid(args.controller) or not (
             args.cloud or home.controller_folder(args.controller).exists()
@@ -138,3 +142,11 @@ async def kill_controller(args: Args) -> None:
     sites = [parse_site(cloud, args.credential) for cloud in args.cloud]
     await lifecycle.kill_controller(uuid, sites=sites, abandon=args.abandon, report=progress)
     note(f'Removed controller "{name}"')
+
+
+def _check_removable(account: Account) -> None:
+    if account.registered:
+        raise Refused(
+            f'another client bootstrapped "{account.name}"; remove it there, or by kill-controller --cloud. '
+            f"To forget it here, run `covey unregister {account.name}`"
+        )

@@ -34,10 +34,11 @@ _NAMED = argument("model", help="[CONTROLLER:]MODEL, by name, UUID or UUID prefi
 async def models(args: Args) -> None:
     async with open_controller(args.controller) as controller:
         infos = await controller.models()
-    current = next((info.short_name for info in infos if info.model_uuid == controller.account.model), "")
+    user, chosen = controller.account.user, controller.account.model
+    current = next((info.name_for(user) for info in infos if info.model_uuid == chosen), "")
     rows = (
         [
-            i.short_name + "*" * (i.short_name == current),
+            i.name_for(user) + "*" * (i.model_uuid == chosen),
             i.cloud,
             i.status.current,
             len(i.machines),

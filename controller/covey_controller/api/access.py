@@ -3,31 +3,10 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from covey_controller.hosted import HostedModel
-from covey_controller.pki import Caller
-from covey_controller.runtime import Runtime
+from covey_controller.calls import Call
 from covey_core.errors import Denied
-from covey_core.records import Machine, User
-
-
-class Call:
-    """One call, and who made it. Rules look the caller up each time, so a removal takes effect at once."""
-
-    def __init__(self, runtime: Runtime, caller: Caller | None) -> None:
-        self.runtime = runtime
-        self._caller = caller
-
-    @property
-    def caller(self) -> Caller:
-        if not self._caller:
-            raise Denied("permission denied")
-        return self._caller
-
-    @property
-    def own_model(self) -> HostedModel:
-        """The model of the calling machine. Agents never name a model, so they cannot name another's."""
-        return self.runtime.model(self.caller.model)
-
+from covey_core.permissions import may
+from covey_core.records import Machine
 
 Rule = Callable[[Call], bool]
 
@@ -36,13 +15,38 @@ def anyone(call: Call) -> bool:
     return True
 
 
-def administrator(call: Call) -> bool:
-    user = call.runtime.directory.committed.get(User, call.caller.name)
-    return not call.caller.model and user is not None and user.public_key == call.caller.public_key
+def on_controller(level: str) -> Rule:
+    def rule(call: Call) -> bool:
+        require(call, level)
+        return True
+
+    return rule
+
+
+def on_model(level: str) -> Rule:
+    """A request that names no model is about the whole controller, and so is for superusers."""
+
+    def rule(call: Call) -> bool:
+        if call.user and call.subject:
+            call.runtime.model(call.subject)  # only its UUID would tell anybody that it is gone
+        require(call, *((level, call.subject) if call.subject else ("superuser",)))
+        return True
+
+    return rule
+
+
+def require(call: Call, level: str, subject: str = "") -> None:
+    if not may(call.runtime.directory.committed, call.user, level, subject):
+        what = "the controller" if not subject else "the offer" if "/" in subject else "the model"
+        raise Denied(f'permission denied: "{call.user.id}" needs {level} access to {what}; see `covey grant`')
+
+
+logged_in, model_maker, superuser = map(on_controller, ("login", "add-model", "superuser"))
+reader, writer, model_admin = map(on_model, ("read", "write", "admin"))
 
 
 def machine_agent(call: Call) -> bool:
-    model = call.runtime.models.get(call.caller.model)
+    model = call.runtime.models.get(call.caller.model) if call.caller.kind == "machine" else None
     machine = model.records.get(Machine, call.caller.name) if model else None
     return machine is not None and machine.public_key == call.caller.public_key
 

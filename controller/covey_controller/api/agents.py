@@ -7,7 +7,12 @@ from collections.abc import AsyncIterator
 
 import msgspec
 
-from covey_controller.api.access import Call, anyone, machine_agent, rpc
+from covey_controller.api.access import (
+    anyone,
+    machine_agent,
+    rpc,
+)
+from covey_controller.calls import Call
 from covey_controller.hosted import HostedModel
 from covey_controller.pki import fingerprint, proven_key
 from covey_controller.sessions import Session

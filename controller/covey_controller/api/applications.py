@@ -2,8 +2,8 @@
 
 import msgspec
 
-from covey_controller.api.access import Call
 from covey_controller.api.replies import Command, change, decode, prepared_change, query
+from covey_controller.calls import Call
 from covey_controller.files import checked_meta
 from covey_core import plan
 from covey_core.charm import Base

@@ -4,8 +4,14 @@ from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING
 
 from covey_controller import files
-from covey_controller.api.access import Call, administrator, rpc
+from covey_controller.api.access import (
+    reader,
+    rpc,
+    superuser,
+    writer,
+)
 from covey_controller.api.replies import decode, document, run_once
+from covey_controller.calls import Call
 from covey_controller.hosted import HostedModel
 from covey_controller.store.shelves import Archives
 from covey_core.commands import catalog
@@ -28,7 +34,7 @@ def _shelf(call: Call, model: str) -> Archives:
     return call.runtime.model(model).archives if model else call.runtime.catalog_files
 
 
-@rpc("Client.FindFile", administrator)
+@rpc("Client.FindFile", writer)
 async def find_file(call: Call, request: pb.FileChunk) -> pb.Names:
     shelf = _shelf(call, request.model)
     if not request.is_charm:
@@ -37,7 +43,7 @@ async def find_file(call: Call, request: pb.FileChunk) -> pb.Names:
     return pb.Names(names=[request.sha256, meta.name] if meta else [])
 
 
-@rpc("Client.UploadFile", administrator)
+@rpc("Client.UploadFile", writer)
 async def upload_file(call: Call, chunks: AsyncIterator[pb.FileChunk]) -> pb.Names:
     first = await anext(chunks, pb.FileChunk())
     shelf = _shelf(call, first.model)
@@ -51,7 +57,7 @@ async def _clear_if_gone(call: Call, model: str, shelf: Archives) -> None:
         await shelf.clear()
 
 
-@rpc("Client.Publish", administrator)
+@rpc("Client.Publish", superuser)
 async def publish(call: Call, request: pb.SpecRequest) -> pb.Names:
     spec = decode(request.json, Publication)
     meta = await files.checked_meta(call.runtime.catalog_files, spec.charm)
@@ -60,7 +66,7 @@ async def publish(call: Call, request: pb.SpecRequest) -> pb.Names:
     )
 
 
-@rpc("Client.Unpublish", administrator)
+@rpc("Client.Unpublish", superuser)
 async def unpublish(call: Call, request: pb.UnpublishRequest) -> pb.Names:
     which = request.name, request.revision if request.HasField("revision") else None
     return await run_once(
@@ -68,7 +74,7 @@ async def unpublish(call: Call, request: pb.UnpublishRequest) -> pb.Names:
     )
 
 
-@rpc("Client.FetchCharm", administrator)
+@rpc("Client.FetchCharm", writer)
 async def fetch_charm(call: Call, request: pb.SpecRequest) -> pb.Document:
     """The model gets its own copy, so that it depends on neither the catalog nor Charmhub."""
     query, model = decode(request.json, CharmQuery), call.runtime.model(request.model)
@@ -128,7 +134,7 @@ async def _from_charmhub(
     return StoredCharm(sha256, query.name, Origin("charmhub", release.revision, channel), resources)
 
 
-@rpc("Client.FindCharms", administrator)
+@rpc("Client.FindCharms", reader)
 async def find_charms(call: Call, request: pb.FindRequest) -> pb.Document:
     directory, wanted = call.runtime.directory.committed, (request.text, request.provides, request.requires)
     found, warning = search(directory, *wanted), ""
@@ -145,7 +151,7 @@ async def find_charms(call: Call, request: pb.FindRequest) -> pb.Document:
     return document(Findings(found, warning))
 
 
-@rpc("Client.CharmInfo", administrator)
+@rpc("Client.CharmInfo", reader)
 async def charm_info(call: Call, request: pb.NameRequest) -> pb.Document:
     directory = call.runtime.directory.committed
     listing = listed(directory, check_name("charm", request.name))

@@ -4,13 +4,22 @@ import asyncio
 
 from msgspec.structs import replace
 
-from covey_controller.api.access import Call, administrator, rpc
+from covey_controller.api.access import (
+    model_admin,
+    model_maker,
+    reader,
+    rpc,
+    superuser,
+    writer,
+)
 from covey_controller.api.replies import change, decode, document, run_once
+from covey_controller.calls import Call
 from covey_controller.hosted import HostedModel
-from covey_core.cloud import CREATION_TAG, MODEL_TAG, Cloud, CloudAccess, Credential, Instance, Resource
-from covey_core.commands import clouds, machines
+from covey_core.cloud import CREATION_TAG, MODEL_TAG, Cloud, CloudAccess, Credential, Instance, Resource, Site
+from covey_core.commands import clouds, machines, users
 from covey_core.documents.details import CloudInfo
-from covey_core.errors import Refused
+from covey_core.errors import Denied, Refused
+from covey_core.permissions import credential_subject, may
 from covey_core.records import CloudEntry, CredentialEntry, Machine, Model, Storage
 from covey_core.state import Transaction
 from covey_proto import client_pb2 as pb
@@ -29,17 +38,37 @@ async def try_access(call: Call, access: CloudAccess) -> str:
         return await provider.attach(settings.uuid)
 
 
+def check_credential_use(call: Call, site: Site) -> None:
+    """A credential is for the user who brought it, and for superusers."""
+    directory = call.runtime.directory.head
+    is_held = directory.get(CredentialEntry, f"{site.cloud}/{site.credential}")
+    if is_held and not may(directory, call.user, "admin", credential_subject(site)):
+        raise Denied(f'credential "{site.credential}" is another user\'s; add your own, under another name')
+
+
+def own_credential(call: Call, directory: Transaction, site: Site) -> None:
+    """To be called before the credential is stored."""
+    check_credential_use(call, site)
+    if site.credential and not directory.get(CredentialEntry, f"{site.cloud}/{site.credential}"):
+        users.drop_permits(directory, "subject", credential_subject(site))
+        users.grant(directory, call.user.id, "admin", credential_subject(site))
+
+
 def _check_not_local(call: Call, cloud: Cloud) -> None:
     if cloud.type == "local" and cloud != call.runtime.settings.access.cloud:
         raise Refused("only a controller that was bootstrapped on the local cloud can use it")
 
 
-@rpc("Client.ListClouds", administrator)
+@rpc("Client.ListClouds", model_maker)
 async def list_clouds(call: Call, request: pb.ModelRequest) -> pb.Document:
     directory = call.runtime.directory.committed
 
     def auth_types(cloud: str) -> dict[str, str]:
-        names = clouds.credentials_of(directory, cloud)
+        names = [
+            name
+            for name in clouds.credentials_of(directory, cloud)
+            if may(directory, call.user, "admin", credential_subject(Site(cloud, "", name)))
+        ]
         return {name: directory.need(CredentialEntry, f"{cloud}/{name}").auth_type for name in names}
 
     return document(
@@ -47,15 +76,15 @@ async def list_clouds(call: Call, request: pb.ModelRequest) -> pb.Document:
     )
 
 
-@rpc("Client.PutCloud", administrator)
+@rpc("Client.PutCloud", superuser)
 async def put_cloud(call: Call, request: pb.SpecRequest) -> pb.Names:
     cloud = decode(request.json, Cloud)
     _check_not_local(call, cloud)
     provider_class(cloud.type)
-    users = [model for model in call.runtime.models.values() if model.record.cloud == cloud.name]
+    hosted = [model for model in call.runtime.models.values() if model.record.cloud == cloud.name]
     addresses = {
         site: await try_access(call, replace(call.runtime.clouds.access(site), cloud=cloud))
-        for site in {model.record.site for model in users}
+        for site in {model.record.site for model in hosted}
     }
     for address in addresses.values():
         await call.runtime.listen_on(address)
@@ -65,29 +94,31 @@ async def put_cloud(call: Call, request: pb.SpecRequest) -> pb.Names:
         for tx in (tx for tx in models if tx.count(Model)):
             clouds.readdress(tx, addresses[tx.only(Model).site])
 
-    await run_once(call, request.request_id, put, call.runtime.directory, *(model.scope for model in users))
-    return await _resume(call, users)
+    await run_once(call, request.request_id, put, call.runtime.directory, *(model.scope for model in hosted))
+    return await _resume(call, hosted)
 
 
-@rpc("Client.PutCredential", administrator)
+@rpc("Client.PutCredential", model_maker)
 async def put_credential(call: Call, request: pb.CredentialRequest) -> pb.Names:
     """The cloud must accept it, wherever a model would use it."""
     runtime, credential = call.runtime, decode(request.credential, Credential)
     cloud = runtime.directory.committed.need(CloudEntry, request.cloud).cloud
-    users = [
+    hosted = [
         m
         for m in runtime.models.values()
         if (m.record.cloud, m.record.credential) == (cloud.name, credential.name)
     ]
+    check_credential_use(call, site := Site(cloud.name, "", credential.name))
     runtime.clouds.open(CloudAccess(cloud, "", credential))
-    for region in {model.record.region for model in users}:
+    for region in {model.record.region for model in hosted}:
         await try_access(call, CloudAccess(cloud, region, credential))
 
     def put(directory: Transaction) -> None:
+        own_credential(call, directory, site)
         clouds.put_credential(directory, runtime.vault, cloud.name, credential)
 
     await run_once(call, request.request_id, put, runtime.directory)
-    return await _resume(call, users)
+    return await _resume(call, hosted)
 
 
 async def _resume(call: Call, models: list[HostedModel]) -> pb.Names:
@@ -98,22 +129,23 @@ async def _resume(call: Call, models: list[HostedModel]) -> pb.Names:
     return pb.Names(names=[model.record.name for model in suspended if not model.gone])
 
 
-@rpc("Client.RemoveCloud", administrator)
+@rpc("Client.RemoveCloud", superuser)
 async def remove_cloud(call: Call, request: pb.CredentialRequest) -> pb.Names:
     return await run_once(
         call, request.request_id, lambda tx: clouds.remove_cloud(tx, request.cloud), call.runtime.directory
     )
 
 
-@rpc("Client.RemoveCredential", administrator)
+@rpc("Client.RemoveCredential", model_maker)
 async def remove_credential(call: Call, request: pb.CredentialRequest) -> pb.Names:
+    check_credential_use(call, Site(request.cloud, "", request.name))
     which = request.cloud, request.name
     return await run_once(
         call, request.request_id, lambda tx: clouds.remove_credential(tx, *which), call.runtime.directory
     )
 
 
-@rpc("Client.CloudResources", administrator)
+@rpc("Client.CloudResources", reader)
 async def cloud_resources(call: Call, request: pb.ResourcesRequest) -> pb.Document:
     runtime = call.runtime
     models = [runtime.model(request.model)] if request.model else list(runtime.models.values())
@@ -136,29 +168,29 @@ async def cloud_resources(call: Call, request: pb.ResourcesRequest) -> pb.Docume
     return document(list(filter(is_wanted, found)))
 
 
-@rpc("Client.RetryProvisioning", administrator)
+@rpc("Client.RetryProvisioning", writer)
 async def retry_provisioning(call: Call, request: pb.RemoveRequest) -> pb.Names:
     model = call.runtime.model(request.model)
     failed = [model.records.need(Machine, id) for id in request.names] or [
         m for m in model.records.all(Machine) if m.problem
     ]
-    await _resume(call, [model])
     for machine in failed:
         if not machine.problem:
             raise Refused(f"machine {machine.id} has no provisioning error")
+    await _resume(call, [model])
     for machine in failed:
         call.runtime.provisioner.poke(model, machine.id)
     return pb.Names(names=[machine.id for machine in failed])
 
 
-@change("AddHost")
+@change("AddHost", model_admin)
 def add_host(tx: Transaction, request: pb.HostRequest) -> list[str]:
     return [
         machines.add_manual_machine(tx, request.creation, decode(request.instance, Instance), request.force)
     ]
 
 
-@rpc("Client.InstallScript", administrator)
+@rpc("Client.InstallScript", model_admin)
 async def install_script(call: Call, request: pb.NameRequest) -> pb.Document:
     """For a user's own host. It reaches the controller by the controller's route to it."""
     runtime, model = call.runtime, call.runtime.model(request.model)

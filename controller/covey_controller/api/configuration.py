@@ -1,7 +1,13 @@
 """RPCs on the settings of applications, of models, and of models to come."""
 
-from covey_controller.api.access import Call, administrator, rpc
+from covey_controller.api.access import (
+    model_admin,
+    model_maker,
+    rpc,
+    superuser,
+)
 from covey_controller.api.replies import change, document, query, run_once
+from covey_controller.calls import Call
 from covey_core.commands import applications, models
 from covey_core.constraints import parse_constraints
 from covey_core.lookups import charm_of
@@ -30,12 +36,12 @@ def set_config(tx: Transaction, request: pb.ConfigRequest) -> None:
         models.configure_model(tx, from_messages(request.values), request.reset, request.keep_unknown_keys)
 
 
-@rpc("Client.GetModelDefaults", administrator)
+@rpc("Client.GetModelDefaults", model_maker)
 async def get_model_defaults(call: Call, request: pb.ConfigRequest) -> pb.Document:
     return document(describe(MODEL_OPTIONS, call.runtime.directory.committed.only(Controller).model_defaults))
 
 
-@rpc("Client.SetModelDefaults", administrator)
+@rpc("Client.SetModelDefaults", superuser)
 async def set_model_defaults(call: Call, request: pb.ConfigRequest) -> pb.Names:
     def command(directory: Transaction) -> None:
         models.set_model_defaults(directory, from_messages(request.values), request.reset)
@@ -56,7 +62,7 @@ def set_constraints(tx: Transaction, request: pb.ConstraintsRequest) -> None:
         models.set_model_constraints(tx, parse_constraints(request.constraints))
 
 
-@change("Trust")
+@change("Trust", model_admin)
 def trust(tx: Transaction, request: pb.TrustRequest) -> None:
     applications.trust(tx, request.application, request.trusted)
 

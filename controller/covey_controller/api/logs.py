@@ -7,8 +7,13 @@ from fnmatch import fnmatchcase
 
 import msgspec
 
-from covey_controller.api.access import Call, administrator, machine_agent, rpc
-from covey_controller.api.replies import document
+from covey_controller.api.access import (
+    machine_agent,
+    reader,
+    rpc,
+)
+from covey_controller.api.replies import decode, document
+from covey_controller.calls import Call
 from covey_core.documents.logs import LOG_LEVELS, STATUS_MODULE, LogLine, entity_tag
 from covey_core.errors import Invalid, suggest
 from covey_core.records import Unit
@@ -25,13 +30,13 @@ async def write_logs(call: Call, batch: agent_pb2.LogBatch) -> agent_pb2.Done:
     lines = [
         # A machine speaks only for itself and its units; a unit that has left, through its machine.
         line if line.entity in own else msgspec.structs.replace(line, entity=entity_tag(machine))
-        for line in msgspec.json.decode(batch.lines, type=list[LogLine])
+        for line in decode(batch.lines, list[LogLine])
     ]
     await model.log.append(f"{machine}/{batch.id}", lines)
     return agent_pb2.Done()
 
 
-@rpc("Client.Logs", administrator)
+@rpc("Client.Logs", reader)
 async def read_logs(call: Call, request: pb.LogsRequest) -> AsyncIterator[pb.Document]:
     model, level = call.runtime.model(request.model), request.level.upper() or LOG_LEVELS[0]
     if level not in LOG_LEVELS:
@@ -46,19 +51,19 @@ async def read_logs(call: Call, request: pb.LogsRequest) -> AsyncIterator[pb.Doc
         included = included and not _within(line.module, hidden_modules)
         return line.level not in hidden_levels and included and not _matches(line.entity, request.exclude)
 
-    position = 0
-    if request.HasField("last"):
+    position = request.position
+    if request.HasField("last") and not position:
         position, tail, count = await model.log.end(), [], 0
         async with aclosing(model.log.batches(0, position, newest_first=True)) as batches:
             while count < request.last and (batch := await anext(batches, None)) is not None:
-                tail.append(list(filter(wanted, batch))[count - request.last :])
+                tail.append(list(filter(wanted, batch[1]))[count - request.last :])
                 count += len(tail[-1])
-        for lines in reversed(tail):
-            yield document(lines)
+        for lines in [*reversed(tail), []]:
+            yield document(lines, position)
     while not model.gone:
         end = await model.log.end()
-        async for batch in model.log.batches(position, end):
-            yield document(list(filter(wanted, batch)))
+        async for number, lines in model.log.batches(position, end):
+            yield document(list(filter(wanted, lines)), number)
         if not request.follow:
             return
         position = end

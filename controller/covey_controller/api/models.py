@@ -5,14 +5,25 @@ import time
 
 from msgspec.structs import replace
 
-from covey_controller.api.access import Call, administrator, rpc
-from covey_controller.api.clouds import try_access
+from covey_controller.api.access import (
+    logged_in,
+    model_admin,
+    model_maker,
+    reader,
+    require,
+    rpc,
+    superuser,
+)
+from covey_controller.api.clouds import check_credential_use, own_credential, try_access
 from covey_controller.api.replies import change, decode, document, run_once
+from covey_controller.calls import Call
 from covey_core.cloud import CloudAccess, Site
 from covey_core.commands import clouds, models
+from covey_core.documents.status import ModelInfo, ModelUser
 from covey_core.errors import Refused, TimedOut, abridge
 from covey_core.names import matching
-from covey_core.records import CloudEntry, Model, ModelEntry
+from covey_core.permissions import may
+from covey_core.records import CloudEntry, Model, ModelEntry, Permit
 from covey_core.reports import settling
 from covey_core.reports.status import build_status, describe_model
 from covey_core.state import Transaction
@@ -20,22 +31,33 @@ from covey_proto import client_pb2 as pb
 from covey_proto.values import FATES, from_messages
 
 
-@rpc("Client.ListModels", administrator)
+@rpc("Client.ListModels", logged_in)
 async def list_models(call: Call, request: pb.ListModelsRequest) -> pb.Document:
-    runtime = call.runtime
-    names = {entry.id: entry.name for entry in runtime.directory.committed.all(ModelEntry)}
+    runtime, directory, user = call.runtime, call.runtime.directory.committed, call.user
     owner, _, reference = request.reference.rpartition("/")
+    names = {
+        entry.id: entry.name
+        for entry in directory.all(ModelEntry)
+        if owner in ("", entry.owner)
+        and entry.id in runtime.models
+        and may(directory, user, "read", entry.id)
+    }
+
+    def describe(uuid: str) -> ModelInfo:
+        sees_all = may(directory, user, "admin", uuid)
+        users = {
+            permit.user: ModelUser(permit.level, runtime.last_connection(permit.user))
+            for permit in directory.find(Permit, "subject", uuid)
+            if sees_all or permit.user == user.id
+        }
+        info = describe_model(runtime.models[uuid].records, runtime.settings.uuid, request.controller_name)
+        return replace(info, users=users)
+
     uuids = matching(reference, names) if request.reference else list(names)
-    uuids = [uuid for uuid in uuids if owner in ("", runtime.models[uuid].record.owner)]
-    return document(
-        [
-            describe_model(runtime.models[uuid].records, runtime.settings.uuid, request.controller_name)
-            for uuid in sorted(uuids, key=names.__getitem__)
-        ]
-    )
+    return document([describe(uuid) for uuid in sorted(uuids, key=names.__getitem__)])
 
 
-@rpc("Client.AddModel", administrator)
+@rpc("Client.AddModel", model_maker)
 async def add_model(call: Call, request: pb.AddModelRequest) -> pb.Names:
     runtime, scope = call.runtime, call.runtime.new_scope()
     directory = runtime.directory.committed
@@ -49,6 +71,9 @@ async def add_model(call: Call, request: pb.AddModelRequest) -> pb.Names:
     else:  # the controller's own description of a cloud holds, since its way there may differ
         known = directory.get(CloudEntry, brought.cloud.name)
         access = replace(brought, cloud=known.cloud) if known else brought
+        if not known:  # the controller would call whatever it names
+            require(call, "superuser")
+    check_credential_use(call, access.site)
     access = runtime.clouds.as_used(access)
     address = await try_access(call, access)
     await runtime.listen_on(address)
@@ -58,14 +83,16 @@ async def add_model(call: Call, request: pb.AddModelRequest) -> pb.Names:
     )
 
     def add(directory: Transaction, tx: Transaction) -> list[str]:
+        own_credential(call, directory, access.site)
         clouds.adopt(directory, runtime.vault, access)
+        call.subject = model.id
         models.add_model(directory, tx, model, lenient=request.keep_unknown_keys)
         return [model.id]
 
     return await run_once(call, request.request_id, add, runtime.directory, scope)
 
 
-@rpc("Client.RenameModel", administrator)
+@rpc("Client.RenameModel", model_admin)
 async def rename_model(call: Call, request: pb.RenameModelRequest) -> pb.Names:
     def rename(directory: Transaction, tx: Transaction) -> None:
         models.rename_model(directory, tx, request.name)
@@ -74,17 +101,17 @@ async def rename_model(call: Call, request: pb.RenameModelRequest) -> pb.Names:
     return await run_once(call, request.request_id, rename, *scopes)
 
 
-@change("DestroyModel")
+@change("DestroyModel", model_admin)
 def destroy_model(tx: Transaction, request: pb.RemoveRequest) -> None:
     models.destroy_model(tx, request.force, FATES[request.storage])
 
 
-@change("AbandonModel")
+@change("AbandonModel", model_admin)
 def abandon_model(tx: Transaction, request: pb.RemoveRequest) -> list[str]:
     return models.abandon_model(tx)
 
 
-@rpc("Client.DestroyController", administrator)
+@rpc("Client.DestroyController", superuser)
 async def destroy_controller(call: Call, request: pb.DestroyControllerRequest) -> pb.Names:
     def destroy(directory: Transaction, *hosted: Transaction) -> list[str]:
         live = [tx for tx in hosted if tx.count(Model)]
@@ -97,7 +124,7 @@ async def destroy_controller(call: Call, request: pb.DestroyControllerRequest) -
     return await run_once(call, request.request_id, destroy, call.runtime.directory, *scopes)
 
 
-@rpc("Client.Status", administrator)
+@rpc("Client.Status", reader)
 async def status(call: Call, request: pb.StatusRequest) -> pb.Document:
     model = call.runtime.model(request.model)
     return document(
@@ -111,7 +138,7 @@ async def status(call: Call, request: pb.StatusRequest) -> pb.Document:
     )
 
 
-@rpc("Client.Wait", administrator)
+@rpc("Client.Wait", reader)
 async def wait(call: Call, request: pb.WaitRequest) -> pb.Names:
     model = call.runtime.model(request.model)
     records, agents = model.records, model.sessions.by_machine

@@ -1,7 +1,12 @@
 """RPCs on secrets."""
 
-from covey_controller.api.access import Call, administrator, rpc
-from covey_controller.api.replies import Command, change, decode, document, prepared_change, query
+from covey_controller.api.access import (
+    reader,
+    require,
+    rpc,
+)
+from covey_controller.api.replies import Command, audit, change, decode, document, prepared_change, query
+from covey_controller.calls import Call
 from covey_core.commands import secrets
 from covey_core.reports import secrets as reports
 from covey_core.secrets import SecretEdit
@@ -25,7 +30,10 @@ def list_secrets(records: Records, request: pb.NameRequest) -> object:
     return reports.list_secrets(records, request.name)
 
 
-@rpc("Client.ShowSecret", administrator)
+@rpc("Client.ShowSecret", reader)
 async def show_secret(call: Call, request: pb.ShowSecretRequest) -> pb.Document:
+    if request.reveal:
+        require(call, "admin", request.model)
+        await audit(call, f"reveal secret {request.secret}")
     records, vault = call.runtime.model(request.model).records, call.runtime.vault
     return document(reports.show_secret(records, vault, request.secret, request.revision, request.reveal))

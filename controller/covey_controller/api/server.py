@@ -1,7 +1,8 @@
 """The listeners: the API, which demands a client certificate; enrolment, which cannot; and downloads."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Sequence
+import time
+from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing, asynccontextmanager
 from typing import Any
 
@@ -19,25 +20,32 @@ from covey_controller.api import (  # noqa: F401 (register handlers)
     configuration,
     logs,
     models,
+    offers,
     secrets,
     shells,
     storage,
     tasks,
+    users,
 )
-from covey_controller.api.access import HANDLERS, Call
+from covey_controller.api.access import (
+    HANDLERS,
+)
 from covey_controller.api.downloads import serve_download
+from covey_controller.calls import Call
 from covey_controller.pki import Authority, identify
 from covey_controller.runtime import Runtime
 from covey_controller.settings import Settings
-from covey_core.errors import CoveyError, Denied, Unavailable
-from covey_proto import agent_pb2, client_pb2
-from covey_proto.wire import SHARED_OPTIONS, STATUS_CODES
+from covey_core.errors import CoveyError, Unavailable
+from covey_proto import agent_pb2, client_pb2, offers_pb2
+from covey_proto.wire import SHARED_OPTIONS, STATUS_CODES, check_protocol, metadata_of
 
-API_SERVICES = (
-    client_pb2.DESCRIPTOR.services_by_name["Client"],
-    agent_pb2.DESCRIPTOR.services_by_name["Agent"],
-)
-ENROLMENT_SERVICES = (agent_pb2.DESCRIPTOR.services_by_name["Enrolment"],)
+_SERVICES = [
+    service
+    for file in (client_pb2, agent_pb2, offers_pb2)
+    for service in file.DESCRIPTOR.services_by_name.values()
+]
+ENROLMENT_SERVICES = [service for service in _SERVICES if service.name.endswith("Enrolment")]
+API_SERVICES = [service for service in _SERVICES if service not in ENROLMENT_SERVICES]
 
 _OPTIONS = {
     **dict(SHARED_OPTIONS),
@@ -124,41 +132,57 @@ class Server:
     def _handler(self, method: MethodDescriptor) -> "grpc.RpcMethodHandler[Any, Any]":
         name = f"{method.containing_service.name}.{method.name}"
 
-        async def answer(request: Any, context: Context) -> Any:
-            async with self._admitted(name, context) as handle:
-                return await handle(request)
+        names_model = "model" in method.input_type.fields_by_name
 
-        async def stream(request: Any, context: Context) -> AsyncIterator[Any]:
-            async with self._admitted(name, context) as handle, aclosing(handle(request)) as replies:
-                async for reply in replies:
-                    yield reply
+        async def answer(request: Any, context: Context) -> Any:
+            async with self._admitted(name, context) as call:
+                if method.client_streaming and names_model:
+                    first: Any = await anext(request := aiter(request), GetMessageClass(method.input_type)())
+                    call.subject, request = first.model, _chained(first, request)
+                elif names_model:
+                    call.subject = request.model
+                call.check()
+                call.runtime.calls.add(call)
+                if call.is_by_user:
+                    call.runtime.last_seen[call.caller.name] = time.time()
+                handling = HANDLERS[name][1](call, request)
+                if not method.server_streaming:
+                    return await handling
+                async with aclosing(handling):
+                    async for reply in handling:
+                        await context.write(reply)
+                return None
 
         shape = "_".join(
             "stream" if many else "unary" for many in (method.client_streaming, method.server_streaming)
         )
         handler: grpc.RpcMethodHandler[Any, Any] = getattr(grpc, f"{shape}_rpc_method_handler")(
-            stream if method.server_streaming else answer,
+            answer,
             GetMessageClass(method.input_type).FromString,
             GetMessageClass(method.output_type).SerializeToString,
         )
         return handler
 
     @asynccontextmanager
-    async def _admitted(self, name: str, context: Context) -> AsyncIterator[Callable[[Any], Any]]:
-        """Checks the call against its rule, and turns whatever goes wrong into a status."""
+    async def _admitted(self, name: str, context: Context) -> AsyncIterator[Call]:
+        """Turns whatever goes wrong into a status."""
         try:
             if not self.runtime:
                 raise Unavailable("the controller is waiting for its database")
             self.runtime.store.lease.check()
             certificate = next(iter(context.auth_context().get("x509_pem_cert", ())), None)
-            call = Call(self.runtime, identify(certificate) if certificate else None)
-            rule, handler = HANDLERS.get(name, (None, None))
-            if not rule or not handler or not rule(call):
-                raise Denied("permission denied")
-            yield lambda request: handler(call, request)
+            check_protocol(dict(context.invocation_metadata() or ()).get("user-agent", ""))
+            rule = HANDLERS[name][0] if name in HANDLERS else lambda call: False
+            call = Call(self.runtime, identify(certificate) if certificate else None, name, rule)
+            try:
+                yield call
+            except asyncio.CancelledError:
+                raise call.ending or asyncio.CancelledError from None
+            finally:
+                call.runtime.calls.discard(call)
         except CoveyError as error:
             code = STATUS_CODES.get(type(error), grpc.StatusCode.UNKNOWN)
-            await context.abort(code, str(error)[:_ERROR_CHARACTERS])
+            await context.abort(code, str(error)[:_ERROR_CHARACTERS], metadata_of(error))
         except PyMongoError as error:
             log.warning("database call failed", rpc=name, error=str(error))
             await context.abort(grpc.StatusCode.UNAVAILABLE, "the controller cannot reach its database")
@@ -167,3 +191,9 @@ class Server:
             await context.abort(
                 grpc.StatusCode.INTERNAL, "internal error; the controller's log has the details"
             )
+
+
+async def _chained(first: Any, rest: AsyncIterator[Any]) -> AsyncIterator[Any]:
+    yield first
+    async for message in rest:
+        yield message

@@ -4,8 +4,14 @@ import asyncio
 import secrets
 from collections.abc import AsyncIterator
 
-from covey_controller.api.access import Call, administrator, machine_agent, rpc
-from covey_controller.api.replies import change
+from covey_controller.api.access import (
+    machine_agent,
+    model_admin,
+    reader,
+    rpc,
+)
+from covey_controller.api.replies import audit, change
+from covey_controller.calls import Call
 from covey_controller.sessions import Tunnel
 from covey_core.commands import ssh_keys
 from covey_core.errors import Denied, Refused
@@ -17,23 +23,24 @@ from covey_proto import client_pb2 as pb
 _JOIN_SECONDS = 30
 
 
-@rpc("Client.ListKeys", administrator)
+@rpc("Client.ListKeys", reader)
 async def list_keys(call: Call, request: pb.ModelRequest) -> pb.Names:
     return pb.Names(names=call.runtime.model(request.model).record.ssh_keys)
 
 
-@change("ChangeKeys")
+@change("ChangeKeys", model_admin)
 def change_keys(tx: Transaction, request: pb.KeysRequest) -> None:
     ssh_keys.remove_keys(tx, request.remove)
     ssh_keys.add_keys(tx, request.add)
 
 
-@rpc("Client.Tunnel", administrator)
+@rpc("Client.Tunnel", model_admin)
 async def open_tunnel(call: Call, chunks: AsyncIterator[pb.TunnelChunk]) -> AsyncIterator[pb.TunnelChunk]:
     """Each side's handler reads the other's requests, so nothing is buffered here."""
     first = await anext(chunks, pb.TunnelChunk())
     model, id = call.runtime.model(first.model), secrets.token_hex(16)
     machine, sessions = model.records.need(Machine, first.machine).id, model.sessions
+    await audit(call, f"ssh to machine {machine}")
     tunnel = sessions.tunnels[machine, id] = Tunnel((chunk.data async for chunk in chunks), asyncio.Future())
     try:
         try:

@@ -5,8 +5,14 @@ from typing import Any
 
 import msgspec
 
-from covey_controller.api.access import Call, administrator, machine_agent, rpc
+from covey_controller.api.access import (
+    machine_agent,
+    model_admin,
+    reader,
+    rpc,
+)
 from covey_controller.api.replies import change, decode, document, query
+from covey_controller.calls import Call
 from covey_core.commands import tasks
 from covey_core.documents.tasks import TaskOutput, TaskState
 from covey_core.errors import Denied
@@ -17,7 +23,7 @@ from covey_proto import agent_pb2
 from covey_proto import client_pb2 as pb
 
 
-@change("Exec")
+@change("Exec", model_admin)
 def queue_exec(tx: Transaction, request: pb.ExecRequest) -> list[str]:
     return tasks.queue_exec(
         tx,
@@ -46,32 +52,34 @@ def operations(records: Records, request: pb.ModelRequest) -> object:
     return list_operations(records)
 
 
-@rpc("Client.TaskResults", administrator)
+@rpc("Client.TaskResults", reader)
 async def task_results(call: Call, request: pb.TaskResultsRequest) -> AsyncIterator[pb.Document]:
     model = call.runtime.model(request.model)
 
     async def news_of(id: str, seen: int) -> None:
         await model.until(lambda: not model.records.need(Task, id).open_on or model.task_reports[id] > seen)
 
-    for id in request.tasks:
+    for done, id in enumerate(request.tasks[request.position :], request.position):
         seen = 0
         while True:
             if request.wait:
                 await news_of(id, seen)
             task, seen = model.records.need(Task, id), model.task_reports[id]
-            yield document(task_result(task, await model.outputs.get(id)))
-            if not request.wait or not task.open_on:
+            is_last = not request.wait or not task.open_on
+            yield document(task_result(task, await model.outputs.get(id)), done + is_last)
+            if is_last:
                 break
 
 
 @rpc("Agent.ReportTask", machine_agent)
 async def report_task(call: Call, report: agent_pb2.TaskReport) -> agent_pb2.Done:
-    model, state = call.own_model, msgspec.convert(report.state, TaskState)
+    model = call.own_model
     task = model.records.get(Task, report.task)
     if task and task.machine != call.caller.name:
         raise Denied("permission denied")
     if not task or task.state in ("completed", "failed"):
         return agent_pb2.Done()
+    state = msgspec.convert(report.state, TaskState)
     if report.output:
         msgspec.msgpack.decode(report.output, type=TaskOutput)
         await model.outputs.put(task.id, report.output)

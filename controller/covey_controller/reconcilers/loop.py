@@ -26,6 +26,9 @@ log = structlog.get_logger()
 class Reconciler(ABC):
     """Each key has its own task while it has work, so one that is stuck holds up no other."""
 
+    calls_cloud = True
+    """Then it waits while its model's resources change hands."""
+
     def __init__(self, runtime: "Runtime") -> None:
         self.runtime = runtime
         self._poked: dict[tuple[HostedModel, str], asyncio.Event] = {}

@@ -26,6 +26,7 @@ async def prune_forever(runtime: "Runtime") -> None:
 
 async def prune(runtime: "Runtime", horizon: float) -> None:
     await runtime.store.run(lambda tx: _drop_receipts(tx, horizon), runtime.directory)
+    await runtime.audit.prune()
     releases = runtime.directory.committed.all(Release)
     await runtime.catalog_files.prune([file for release in releases for file in release.files], horizon)
     for model in list(runtime.models.values()):

@@ -37,6 +37,7 @@ async def clear_shelves(database: Database, model: str) -> None:
 
 async def create_indexes(database: Database) -> None:
     await database.logs.create_index([("model", 1), ("number", 1)])
+    await database.audit.create_index("time")
 
 
 class Archives(Shelf):
@@ -145,11 +146,11 @@ class Log(Shelf):
 
     async def batches(
         self, after: int, until: int, newest_first: bool = False
-    ) -> AsyncGenerator[list[LogLine]]:
+    ) -> AsyncGenerator[tuple[int, list[LogLine]]]:
         span = {"model": self._model, "number": {"$gt": after, "$lte": until}}
         async with self._database.logs.find(span).sort("number", -1 if newest_first else 1) as cursor:
             async for document in cursor:
-                yield msgspec.json.decode(document["lines"], type=list[LogLine])
+                yield document["number"], msgspec.json.decode(document["lines"], type=list[LogLine])
 
     async def clear(self) -> None:
         await self._database.logs.delete_many(under(self._model))

@@ -12,7 +12,7 @@ import asyncio
 import time
 import uuid
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
@@ -80,8 +80,11 @@ class Store:
             scope.committed.put(record)
         return scope
 
-    async def run(self, command: Callable[..., T], *scopes: Scope) -> T:
-        """Calls the command with a transaction for each scope. Returns, or raises, once that is durable."""
+    async def run(self, command: Callable[..., T], *scopes: Scope, also: Sequence[Write] = ()) -> T:
+        """Calls the command with a transaction for each scope. Returns, or raises, once that is durable.
+
+        The command may add to `also`, for writes outside the records that belong in the same commit.
+        """
         self.lease.check()
         now = time.time()
         transactions = [Transaction(scope.head, now, lambda: uuid.uuid4().hex) for scope in scopes]
@@ -90,7 +93,7 @@ class Store:
             changes = {
                 scope: made for scope, tx in zip(scopes, transactions, strict=True) if (made := tx.changes())
             }
-            done = self._enqueue(changes)
+            done = self._enqueue(changes, also)
         except Exception:
             for tx in transactions:
                 tx.undo()
@@ -99,8 +102,10 @@ class Store:
         await done
         return result
 
-    def _enqueue(self, changes: dict[Scope, list[Change]]) -> asyncio.Future[None]:
-        writes: list[Write] = []
+    def _enqueue(
+        self, changes: dict[Scope, list[Change]], also: Sequence[Write] = ()
+    ) -> asyncio.Future[None]:
+        writes = list(also)
         size, namespace = 0, self.database.records.full_name
         for scope, made in changes.items():
             for (kind, id), _, record in made:
@@ -148,8 +153,7 @@ class Store:
         for queued in batch:
             for scope, made in queued.changes.items():
                 changes.setdefault(scope, []).extend(made)
-        if changes:
-            writes = [write for queued in batch for write in queued.writes]
+        if writes := [write for queued in batch for write in queued.writes]:
             with pymongo.timeout(LEASE_SECONDS + len(writes) / 1000):
                 await self._writer.with_transaction(
                     lambda session: self._write(session, list(changes), writes)

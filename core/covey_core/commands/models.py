@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 
 from msgspec.structs import replace
 
-from covey_core.commands import removal
+from covey_core.commands import removal, users
 from covey_core.constraints import Constraints
 from covey_core.errors import AlreadyExists, Refused, abridge
 from covey_core.model_config import model_options, revise_model_config
@@ -24,21 +24,23 @@ def add_model(
     if directory.only(Controller).dying:
         raise Refused("cannot add a model: the controller is being destroyed")
     directory.need(CloudEntry, model.cloud)
-    _claim_name(directory, model, model.name)
+    claim_name(directory, model, model.name)
+    users.grant(directory, model.owner, "admin", model.id)
     tx.put(replace(model, is_controller=is_controller, config=directory.only(Controller).model_defaults))
     configure_model(tx, model.config, (), lenient)
 
 
 def rename_model(directory: Transaction, tx: Transaction, name: str) -> None:
     model = tx.only(Model)
-    _claim_name(directory, model, name)
+    claim_name(directory, model, name)
     tx.put(replace(model, name=name))
 
 
-def _claim_name(directory: Transaction, model: Model, name: str) -> None:
-    if any(entry.id != model.id for entry in directory.find(ModelEntry, "name", check_name("model", name))):
-        raise AlreadyExists(f'model "{name}" already exists; choose another name')
-    directory.put(ModelEntry(id=model.id, name=name, site=model.site))
+def claim_name(directory: Transaction, model: Model, name: str) -> None:
+    namesakes = directory.find(ModelEntry, "name", check_name("model", name))
+    if any(entry.id != model.id and entry.owner == model.owner for entry in namesakes):
+        raise AlreadyExists(f'model "{model.owner}/{name}" already exists; choose another name')
+    directory.put(ModelEntry(id=model.id, name=name, owner=model.owner, site=model.site))
 
 
 def configure_model(
@@ -118,6 +120,7 @@ def is_empty(records: Records) -> bool:
 
 def forget_model(directory: Transaction, tx: Transaction) -> None:
     directory.drop(ModelEntry, tx.only(Model).id)
+    users.drop_permits(directory, "model", tx.only(Model).id)
     for record in tx:
         tx.drop(type(record), record.id)
 

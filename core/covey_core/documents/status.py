@@ -154,6 +154,11 @@ class MachineSummary(Document, frozen=True):
     cores: int
 
 
+class ModelUser(Document, frozen=True):
+    access: str
+    last_connection: str
+
+
 class ModelInfo(Document, frozen=True):
     name: str
     short_name: str
@@ -172,3 +177,8 @@ class ModelInfo(Document, frozen=True):
     region: str = ""
     credential_name: str = ""
     machines: dict[str, MachineSummary] = {}
+    users: dict[str, ModelUser] = {}
+
+    def name_for(self, user: str) -> str:
+        """With its owner, unless that is the user."""
+        return self.short_name if self.owner == user else self.name

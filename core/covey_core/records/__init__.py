@@ -16,14 +16,15 @@ from covey_core.records.directory import (
     ModelEntry,
     Release,
     Tombstone,
-    User,
 )
 from covey_core.records.models import Machine, Model
+from covey_core.records.offers import Offer
 from covey_core.records.relations import Bag, Relation, RelationEnd, bag_id
 from covey_core.records.secrets import Grant, Revision, Secret, SecretContent, Tracker, content_id
 from covey_core.records.storage import Storage
 from covey_core.records.tasks import Task
 from covey_core.records.units import Failure, Resolution, Unit, UnitState, UnitStatus, Verdict
+from covey_core.records.users import Permit, User
 
 __all__ = [
     "Application",
@@ -41,6 +42,8 @@ __all__ = [
     "Machine",
     "Model",
     "ModelEntry",
+    "Offer",
+    "Permit",
     "Receipt",
     "Relation",
     "RelationEnd",

@@ -15,17 +15,13 @@ class Controller(Record, frozen=True, kw_only=True):
     model_defaults: dict[str, Value] = {}
 
 
-class User(Record, frozen=True, kw_only=True):
-    kind: ClassVar = "user"
-    public_key: str
-
-
 class ModelEntry(Record, frozen=True, kw_only=True):
-    """A model's place in the controller's directory, which keeps names unique."""
+    """A model's place in the controller's directory, which keeps each owner's names unique."""
 
     kind: ClassVar = "model-entry"
     indexes: ClassVar = ("name",)
     name: str
+    owner: str
     site: Site = Site("local")
 
 

@@ -63,6 +63,11 @@ class SecretContent(Record, frozen=True, kw_only=True):
     kind: ClassVar = "secret-content"
     sealed: bytes
 
+    @property
+    def sealed_as(self) -> str:
+        """A model's record with this attribute has its `sealed` sealed anew when it migrates."""
+        return self.id.partition("/")[0]
+
 
 class Tracker(Record, frozen=True, kw_only=True):
     """The revision of one secret that one unit reads. Its id is SECRET:UNIT."""

@@ -1,0 +1,1 @@
+"""RPCs on offers, and on relations between models."""
