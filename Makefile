@@ -3,14 +3,17 @@ BIN := .venv/bin
 # Some hosts turn bytecode off, which makes every command start slowly.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-openstack lint bench install pin
+.PHONY: demo test test-slow test-openstack lint bench install pin
 
 demo: install
 	@PATH="$(CURDIR)/$(BIN):$$PATH" examples/demo.sh
 
 test: lint
-	$(BIN)/pytest --numprocesses 3 --dist loadfile -m "not alone"
+	$(BIN)/pytest --numprocesses 3 --dist loadfile -m "not alone and not slow"
 	$(BIN)/pytest -m alone
+
+test-slow: install
+	$(BIN)/pytest --numprocesses 2 -m slow
 
 test-openstack: install
 	$(BIN)/pytest tests/openstack

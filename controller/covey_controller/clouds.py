@@ -1,12 +1,15 @@
 """The providers of a controller's models, and the machine specifications that they are given."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from covey_controller.hosted import HostedModel
 from covey_core.cloud import AgentConfig, CloudAccess, Site
 from covey_core.commands.clouds import open_site
+from covey_core.containers import in_lxd
 from covey_core.errors import Refused
 from covey_core.records import Machine, Model
 from covey_providers.contract import Provider
@@ -48,9 +51,21 @@ class Clouds:
             raise Refused("the model is suspended")
         return self.at(model.site)
 
-    def agent_config(self, model: Model, machine: Machine) -> AgentConfig:
+    @asynccontextmanager
+    async def maker_of(self, model: HostedModel, machine: Machine) -> AsyncIterator[Provider]:
+        """The model's provider; or for a container, perhaps its host's LXD, through the host's agent."""
+        provider = self.of(model.record)
+        if in_lxd(model.records, machine):
+            from covey_controller.containers import lxd_on
+
+            async with lxd_on(model, machine.host, provider.access.cloud) as lxd:
+                yield lxd
+        else:
+            yield provider
+
+    def agent_config(self, model: Model, machine: Machine, address: str = "") -> AgentConfig:
         return self._runtime.settings.agent_config(
-            model.id, machine.id, machine.creation, model.controller_address
+            model.id, machine.id, machine.creation, address or model.controller_address
         )
 
     async def install_script(self, agent: AgentConfig, awaited: bool) -> str:

@@ -1,6 +1,6 @@
 """What clouds and the controller say to each other about resources."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from msgspec import Struct
 
@@ -74,11 +74,25 @@ def choose_region(cloud: Cloud, region: str) -> str:
     return region or next(iter(cloud.regions), "")
 
 
+def choose_credential(cloud: str, name: str, held: Collection[str]) -> str:
+    """The named one, or else the only one. Empty if the cloud has none."""
+    name = name or (next(iter(held)) if len(held) == 1 else "")
+    if (held or name) and name not in held:
+        problem = f'credential "{name}" not found' if name else "give a --credential"
+        raise NotFound(f'{problem} for cloud "{cloud}"{suggest(name, held)}')
+    return name
+
+
 class Ingress(Struct, frozen=True, order=True):
     """One opening in a machine's firewall."""
 
     ports: PortRange
     cidr: str
+
+
+CONTROLLER_PORTS = 17070, 17071, 17072
+"""For the API, enrolment and downloads, on a machine of a cloud."""
+CONTROLLER_INGRESS = Ingress(PortRange("tcp", min(CONTROLLER_PORTS), max(CONTROLLER_PORTS)), "0.0.0.0/0")
 
 
 class Resource(Struct, frozen=True):

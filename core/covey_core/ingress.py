@@ -1,14 +1,19 @@
 """What a machine's firewall should let in."""
 
 from covey_core.cloud import Ingress
+from covey_core.containers import in_lxd
 from covey_core.names import application_of
-from covey_core.records import Application, UnitStatus
+from covey_core.records import Application, Machine, UnitStatus
 from covey_core.state import Records
 
 
 def wanted_ingress(records: Records, machine: str) -> tuple[Ingress, ...]:
-    """As in Juju, an endpoint that is exposed by name takes no CIDRs from the rule for all endpoints."""
-    rules: set[Ingress] = set()
+    """As in Juju, an endpoint that is exposed by name takes no CIDRs from the rule for all endpoints.
+
+    A host lets in what its containers do, since they are reached through it.
+    """
+    guests = (guest for guest in records.find(Machine, "host", machine) if in_lxd(records, guest))
+    rules = {rule for guest in guests for rule in wanted_ingress(records, guest.id)}
     for status in records.find(UnitStatus, "machine", machine):
         exposure = records.need(Application, application_of(status.id)).exposure
         for port in status.ports:

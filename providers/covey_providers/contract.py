@@ -21,6 +21,7 @@ from covey_core.cloud import (
     CONTROLLER_TAG,
     MOVE_TAG,
     AgentConfig,
+    Cloud,
     CloudAccess,
     Ingress,
     Instance,
@@ -32,6 +33,8 @@ from covey_providers.user_data import redirect_script
 from covey_system.programs import Program
 
 ADDRESS_KEY = "controller-address"
+IMAGE_SERVER_KEY = "image-server"
+"""Where LXD gets images: that of the cloud, and that of a machine with containers."""
 DEFAULT_BASE = Base("ubuntu", "24.04")
 
 
@@ -73,6 +76,7 @@ class Provider(ABC):
     """Whether `start_machine` runs the user data itself, and fails if that does."""
     makes_machines = True
     makes_containers = False
+    """Whether it makes `lxd:N` itself. If not, the controller has LXD on machine N make it."""
 
     def __init__(self, access: CloudAccess) -> None:
         """Makes no call."""
@@ -150,6 +154,10 @@ class Provider(ABC):
         """
         raise NotImplementedError
 
+    async def zone_of(self, volume: str) -> str:
+        """The zone that a machine must be in to take the volume, if there is one."""
+        return ""
+
     async def detach_volume(self, volume: str) -> None:
         raise NotImplementedError
 
@@ -158,7 +166,7 @@ class Provider(ABC):
         raise NotImplementedError
 
     async def run(self, instance: Instance, script: str, stdin: Path | None = None) -> None:
-        """Runs a shell script as root. With this, a controller can be bootstrapped on the cloud itself."""
+        """Runs a shell script as root. Without this, bootstrap makes its own way in through user data."""
         raise NoWayIn(f"Covey cannot run commands on {instance.id}")
 
     async def redirect(self, instance: Instance, agent: AgentConfig) -> None:
@@ -230,10 +238,15 @@ def provider_class(type_name: str) -> type[Provider]:
     return found
 
 
+def check_config(cloud: Cloud) -> None:
+    known = {ADDRESS_KEY, IMAGE_SERVER_KEY, *provider_class(cloud.type).config_keys}
+    for key in sorted(cloud.config.keys() - known):
+        raise Invalid(f'cloud "{cloud.name}" has the unknown config key "{key}"{suggest(key, known)}')
+
+
 def open_provider(access: CloudAccess) -> Provider:
     kind, cloud, credential = provider_class(access.cloud.type), access.cloud, access.credential
-    for key in cloud.config.keys() - (known := {ADDRESS_KEY, *kind.config_keys}):
-        raise Invalid(f'cloud "{cloud.name}" has the unknown config key "{key}"{suggest(key, known)}')
+    check_config(cloud)
     auth_type = credential.auth_type if credential else "empty"
     if auth_type not in kind.auth_types:
         raise Invalid(

@@ -5,8 +5,9 @@ from shlex import quote
 
 import msgspec
 
-from covey_core.cloud import AGENT_CONFIG_PATH, REBOOT_EXIT_CODE, UNINSTALL_PATH, AgentConfig
+from covey_core.cloud import AGENT_CONFIG_PATH, REBOOT_EXIT_CODE, AgentConfig
 from covey_providers.libraries import SYSTEM_PATH
+from covey_providers.lxd.scripts import CLEAR
 
 HOME = os.path.dirname(AGENT_CONFIG_PATH)
 RUNTIME = f"{HOME}/runtime"
@@ -53,7 +54,7 @@ StandardError=inherit
 WantedBy=multi-user.target
 """
 
-UNINSTALL = f"""
+UNINSTALL = f"""{CLEAR}
 for name in agent controller mongod; do
     unit=/etc/systemd/system/covey-$name.service
     [ ! -e "$unit" ] || {{ systemctl disable --quiet --now "${{unit##*/}}"; rm "$unit"; }}
@@ -79,7 +80,6 @@ set -eu
 [ "$(uname -m)" = {machine} ] || {{ echo "this controller has an agent only for {machine}" >&2; exit 1; }}
 mkdir -p {HOME}; chmod 700 {HOME}; cd {HOME}
 exec 9>>lock; flock 9
-printf %s {quote(UNINSTALL)} >{UNINSTALL_PATH}
 [ -e {_SERVICE_FILE} ] || {{ {_configure(agent)}; }}
 {_DOWNLOAD.format(host=quote(host), port=int(port), digest=digest, patience=patience)}
 printf %s {quote(_SERVICE)} >{_SERVICE_FILE}

@@ -1,4 +1,4 @@
-"""The controller dies before, and after, each cloud call in turn. The cloud is the real local one."""
+"""The controller dies before, and after, each cloud call in turn: on the local cloud, LXD and moto."""
 
 import asyncio
 import itertools
@@ -7,6 +7,7 @@ from collections import Counter
 
 import pytest
 from msgspec.structs import replace
+from tests.support.moto import CREDENTIAL, REGION, running_moto
 from tests.support.world import CHARMS, stored
 
 from covey_controller.reconcilers.collector import collect
@@ -14,14 +15,15 @@ from covey_controller.runtime import Runtime
 from covey_controller.settings import new_settings
 from covey_controller.store.database import connect
 from covey_core.cloud import CONTROLLER_TAG, CREATION_TAG, Cloud, CloudAccess
-from covey_core.commands import applications, models, removal
+from covey_core.commands import applications, machines, models, removal
+from covey_core.constraints import parse_constraints
 from covey_core.ports import OpenPort, PortRange
 from covey_core.records import Machine, Storage, Tombstone, UnitStatus
 from covey_core.specs import Deployment
 from covey_providers.conformance import spec_for
-from covey_providers.local.provider import LocalProvider
+from covey_providers.contract import open_provider
 
-CALLS = (
+LOCAL_CALLS = (
     "start_machine",
     "create_volume",
     "attach_volume",
@@ -32,33 +34,56 @@ CALLS = (
 )
 
 
+def intercept(provider, wrap):
+    """Wraps what reaches the cloud, with a function that names each call. Reads have no name."""
+
+    def of_ec2(action, **request):
+        return not action.startswith("Describe") and (
+            action,
+            request.get("GroupName"),
+            request.get("GroupId"),
+        )
+
+    def of_lxd(method, path, query=None, **options):
+        return method != "GET" and (method, path)
+
+    kind = provider.access.cloud.type
+    if kind == "ec2":
+        provider._api.call = wrap(provider._api.call, of_ec2)
+    elif kind == "lxd":
+        provider._api.request = wrap(provider._api.request, of_lxd)
+    else:
+        for name in LOCAL_CALLS:
+            setattr(provider, name, wrap(getattr(provider, name), lambda *_, name=name: name))
+
+
 class Rig:
-    def __init__(self, mongo_uri, access, fatal):
-        """`fatal` counts the beginnings and ends of cloud calls."""
+    def __init__(self, mongo_uri, access, is_fatal=lambda moment: False):
+        """`is_fatal` is asked at the beginning and the end of each cloud call."""
         self.settings, _ = new_settings(str(uuid.uuid4()), access, mongo_uri, False, "127.0.0.1", [1, 2, 3])
-        self.cloud, self.moments, self.fatal = LocalProvider(access), itertools.count(), fatal
+        self.cloud, self.is_fatal = open_provider(access), is_fatal
         self.died = asyncio.Event()
-        self.has_died = False
+        self.deaths = self.commands = 0
 
     def open_provider(self, access):
-        def dying(call):
-            async def wrapped(*arguments):
-                await self.moment()
-                result = await asyncio.shield(call(*arguments))
-                await self.moment()
+        def dying(call, name_of):
+            async def wrapped(*arguments, **options):
+                name = name_of(*arguments, **options)
+                await self.moment(name, "before")
+                result = await asyncio.shield(call(*arguments, **options))
+                await self.moment(name, "after")
                 return result
 
             return wrapped
 
-        provider = LocalProvider(access)
-        for name in CALLS:
-            setattr(provider, name, dying(getattr(provider, name)))
+        intercept(provider := open_provider(access), dying)
         return provider
 
-    async def moment(self):
-        if next(self.moments) == self.fatal:
-            self.has_died = True
+    async def moment(self, name, when):
+        if name and not self.died.is_set() and self.is_fatal((self.commands, name, when)):
+            self.deaths += 1
             self.died.set()
+        if self.died.is_set():
             await asyncio.Future()
 
     async def start(self):
@@ -67,6 +92,7 @@ class Rig:
         self.runtime = Runtime(
             self.settings, self.database, self.open_provider, lambda host: asyncio.sleep(0)
         )
+        self.runtime.clouds.install_script = lambda *_: asyncio.sleep(0, "true")  # no API is served
         self.running = asyncio.create_task(self.runtime.run(ready.set))
         await ready.wait()
         self.model = next((m for m in self.runtime.models.values() if not m.record.is_controller), None)
@@ -77,6 +103,7 @@ class Rig:
         await self.database.client.close()
 
     async def do(self, command, done):
+        self.commands += 1
         await self.model.run(command)
         while self.model:
             waits = [
@@ -88,8 +115,8 @@ class Rig:
                 wait.cancel()
             if not self.died.is_set():
                 return
-            self.died.clear()
             await self.stop()
+            self.died.clear()
             await self.start()
 
     async def holds(self):
@@ -103,34 +130,118 @@ def deploy_and_expose(tx):
 
 
 @pytest.fixture
-async def access(tmp_path):
+async def local(tmp_path):
     access = CloudAccess(Cloud("local", "local", str(tmp_path / "clouds/local")))
-    await (cloud := LocalProvider(access)).attach("test")
+    await (cloud := open_provider(access)).attach("test")
     yield access
     await cloud.detach("test")
     assert not (tmp_path / "clouds/local").exists()
 
 
-async def test_nothing_is_doubled_or_leaked(mongo_uri, access):
+@pytest.fixture(scope="module")
+def ec2(tmp_path_factory):
+    with running_moto(tmp_path_factory.mktemp("moto")) as moto:
+        yield CloudAccess(Cloud("aws", "ec2", moto.url, {REGION: ""}), REGION, CREDENTIAL)
+
+
+@pytest.fixture
+def real_lxd(lxd):
+    return CloudAccess(Cloud("lxd", "lxd", f"unix:{lxd.socket}"))
+
+
+@pytest.fixture
+def access(request):
+    return request.getfixturevalue(request.param)
+
+
+async def live_and_die(rig):
+    """Returns how often the controller died."""
+    groups = Counter({"security-group": int(rig.cloud.access.cloud.type == "ec2")})
+    await rig.start()
+    await rig.do(deploy_and_expose, lambda r: r.only(Storage).source and r.only(Machine).ingress)
+    assert await rig.holds() == Counter(machine=1, volume=1) + groups + groups
+    await rig.do(lambda tx: removal.remove_applications(tx, ["disk"], True), lambda r: not r.count(Machine))
+    assert await rig.holds() == Counter(volume=1) + groups
+    await rig.do(lambda tx: models.destroy_model(tx, True, "destroy"), lambda r: not list(r))
+    assert not await rig.holds()
+    await rig.stop()
+    await rig.cloud.close()
+    return rig.deaths
+
+
+@pytest.mark.parametrize(
+    "access",
+    ["local", *(pytest.param(name, marks=pytest.mark.slow) for name in ("ec2", "real_lxd"))],
+    indirect=True,
+)
+@pytest.mark.timeout(900)
+async def test_one_death_at_any_call_doubles_and_leaks_nothing(mongo_uri, access):
+    def only(fatal):
+        moments = itertools.count()
+        return lambda moment: next(moments) == fatal
+
     for fatal in itertools.count():
-        rig = Rig(mongo_uri, access, fatal)
-        await rig.start()
-        await rig.do(deploy_and_expose, lambda r: r.only(Storage).source and r.only(Machine).ingress)
-        assert await rig.holds() == {"machine": 1, "volume": 1}
-        await rig.do(
-            lambda tx: removal.remove_applications(tx, ["disk"], True), lambda r: not r.count(Machine)
-        )
-        assert await rig.holds() == {"volume": 1}
-        await rig.do(lambda tx: models.destroy_model(tx, True, "destroy"), lambda r: not list(r))
-        assert not await rig.holds()
-        await rig.stop()
-        if not rig.has_died:
+        if not await live_and_die(Rig(mongo_uri, access, only(fatal))):
             break
-    assert fatal >= 2 * len(CALLS)
+    assert fatal >= 2 * len(LOCAL_CALLS)
 
 
-async def test_a_machine_that_shows_up_after_its_record_has_gone_is_collected(mongo_uri, access):
-    rig = Rig(mongo_uri, access, fatal=-1)
+@pytest.mark.parametrize("access", ["ec2", "real_lxd"], indirect=True)
+async def test_a_death_at_every_call_doubles_and_leaks_nothing(mongo_uri, access):
+    seen = Counter()
+
+    def is_new(moment):
+        seen[moment] += 1
+        return seen[moment] == 1
+
+    assert await live_and_die(Rig(mongo_uri, access, is_new)) >= 2 * len(LOCAL_CALLS)
+
+
+async def test_a_forced_removal_does_not_wait_for_a_start(mongo_uri, local):
+    rig = Rig(mongo_uri, local)
+    await rig.start()
+    provider, made = rig.runtime.clouds.of(rig.model.record), asyncio.Event()
+
+    async def never_answer(spec):
+        await rig.cloud.start_machine(spec)
+        made.set()
+        await asyncio.Future()
+
+    provider.start_machine = never_answer
+    await rig.model.run(lambda tx: machines.add_machines(tx, 1))
+    await made.wait()
+    async with asyncio.timeout(30):
+        await rig.do(lambda tx: removal.remove_machines(tx, ["0"], True), lambda r: not r.count(Machine))
+    assert not await rig.holds()
+    await rig.stop()
+
+
+async def test_a_machine_starts_in_the_zone_of_the_volume_that_it_is_to_take(mongo_uri, ec2):
+    rig = Rig(mongo_uri, ec2)
+    await rig.start()
+
+    def deploy(zones, **options):
+        spec = Deployment(stored("disk"), constraints=parse_constraints(f"zones={zones}"), **options)
+        return lambda tx: applications.deploy(tx, spec, CHARMS["disk"])
+
+    def remove(tx):
+        removal.remove_applications(tx, ["disk"], True)
+
+    home, everywhere = f"{REGION}c", ",".join(REGION + letter for letter in "abc")
+    await rig.do(deploy(home), lambda r: r.only(Storage).source)
+    again = {"attach_storage": (rig.model.records.only(Storage).id,)}
+    await rig.do(remove, lambda r: not r.count(Machine))
+    await rig.do(deploy(f"{REGION}a", **again), lambda r: r.only(Machine).problem)
+    assert f"is in zone {home}, not in {REGION}a" in rig.model.records.only(Machine).problem
+    await rig.do(remove, lambda r: not r.count(Machine))
+    await rig.do(deploy(everywhere, **again), lambda r: r.only(Storage).source)
+    assert rig.model.records.only(Machine).instance.zone == home
+    await rig.stop()
+    await rig.cloud.close()
+
+
+async def test_a_machine_that_shows_up_after_its_record_has_gone_is_collected(mongo_uri, local):
+    rig = Rig(mongo_uri, local)
     await rig.start()
     late = Machine(id="0", creation=uuid.uuid4().hex, since=0, dying=True)
     await rig.do(lambda tx: tx.put(late), lambda r: not r.count(Machine))

@@ -122,10 +122,16 @@ def test_ssh_hosts(users, lxd, tmp_path):
             "ls -d /var/lib/covey /var/lib/juju /etc/systemd/system/covey* 2>/dev/null; true",
         )
 
-    first("remove-application", "site")
-    first.wait()
+    # A host that has left to reboot has not taken Covey off, so its removal waits for its return.
+    lxd("exec", "added", "--", "systemctl", "disable", "--quiet", "covey-agent")
+    first("exec", "--unit", "site/0", "--", "juju-reboot")
+    eventually(lambda: first.json("status")["machines"]["0"]["juju-status"]["current"] != "started")
+    first("remove-application", "site", "--force")
     assert list(first.json("status")["machines"]) == ["0"]
     first("remove-machine", "0")
+    assert "awaits its agent to take itself off" in first.fails("wait", "--timeout", "2s")
+    start_agent = "exec", "added", "--", "systemctl", "start", "covey-agent"
+    eventually(lambda: lxd.succeeds(*start_agent))
     first.wait()
     eventually(lambda: not traces("added"))
 

@@ -1,47 +1,71 @@
-"""Nothing boots on this OpenStack, so an LXD container runs what a server was sent."""
+"""Whole controllers. Nothing boots on this OpenStack, so LXD containers run what its servers were sent."""
 
-import asyncio
+import subprocess
 from base64 import b64decode
 
 import pytest
-from tests.support.cli import eventually
+from tests.support.lxd import two_users
+from tests.support.stand_ins import PRIVATE, PUBLIC, standing_in, two_users_share
 
-from covey.client import Home, open_controller
+users = pytest.fixture(two_users)
+
+_JOIN = """
+ip -n {stack} link add lxd0 type veth peer name stack0 netns {lxd}
+ip -n {stack} address add {gateway}/24 dev lxd0; ip -n {stack} link set lxd0 up
+ip -n {lxd} link set stack0 master lxdbr0 up
+"""
 
 
 @pytest.fixture
-def driver(covey):
-    """Only the controller is told of the cloud, so the client cannot sweep it."""
-    covey("bootstrap", "local", "driver", "--model-default", "charmhub-url=")
-    yield covey
-    covey("kill-controller", "driver", "--no-prompt")
+def route(operator, lxd):
+    """The command that lets a container reach OpenStack's services."""
+    shown = subprocess.check_output(["ip", "route", "get", operator.host], text=True).split()
+    stack, gateway = shown[shown.index("dev") + 1], f"{lxd.net}.253"  # its link is named as its namespace
+    subprocess.run(["sh", "-ec", _JOIN.format(stack=stack, lxd=lxd.name, gateway=gateway)], check=True)
+    return f"ip route add {operator.host} via {gateway}"
 
 
-async def test_the_user_data_that_nova_was_sent_enrols_an_agent(operator, member, lxd, driver):
-    access = member.access(controller_address=f"{lxd.net}.254")
+def test_two_users_share_one_project(operator, member, route, users, lxd, tmp_path):
     member.add_image("debian", "12")
-    async with open_controller("driver", Home(driver.home)) as controller:
-        await controller.put_cloud(access.cloud)
-        await controller.put_credential("stack", access.credential)
-        model = await controller.add_model("far", cloud="stack", credential="mine")
-        await model.add_machines(base="debian@12")
+    _, subnet = member.add_network("lab", PRIVATE.format(lxd.net))
+    outside, _ = operator.add_network("doorstep", PUBLIC.format(lxd.net))
+    only_theirs = {"action": "access_as_external", "target_tenant": member.project}
+    operator(
+        "POST",
+        "neutron/rbac-policies",
+        {"rbac_policy": {"object_type": "network", "object_id": outside, **only_theirs}},
+    )
+    router = member.make("neutron/routers", external_gateway_info={"network_id": outside})["id"]
+    member("PUT", f"neutron/routers/{router}/add_router_interface", {"subnet_id": subnet})
+    member.make("neutron/security-groups", name="covey-staging-default")
+    member.make("neutron/floatingips", floating_network_id=outside)
 
-        (server,) = await asyncio.to_thread(eventually, member.servers, 120)
-        sent = operator("GET", f"nova/servers/{server['id']}")["server"]["OS-EXT-SRV-ATTR:user_data"]
-        lxd("launch", "-q", "debian12", "guest")
-        lxd(
-            "exec",
-            "guest",
-            "--",
-            "sh",
-            "-c",
-            "cat >/root/data; chmod +x /root/data; /root/data",
-            input=b64decode(sent).decode(),
-        )
-        await model.wait(120)
-        machine = driver.json("status", "-m", "far")["machines"]["0"]
-        assert (machine["juju-status"]["current"], machine["instance-id"]) == ("started", server["id"])
+    def addresses():
+        floating = member.all("neutron/floatingips")
+        return {
+            port["device_id"]: {
+                port["fixed_ips"][0]["ip_address"],
+                *(one["floating_ip_address"] for one in floating if one["port_id"] == port["id"]),
+            }
+            for port in member.all("neutron/ports")
+            if port["device_owner"].startswith("compute:")
+        }
 
-        await model.destroy()
-        await model.wait_until_gone(120)
-    assert not member.servers() and not member.groups()
+    def user_data(id):
+        return b64decode(
+            operator("GET", f"nova/servers/{id}")["server"]["OS-EXT-SRV-ATTR:user_data"]
+        ).decode()
+
+    def holdings():
+        found = *member.servers(), *member.groups(), *member.all("neutron/floatingips")
+        return {one["id"] for one in (*found, *member.all("neutron/ports"))}
+
+    def openings(id):
+        (port,) = member("GET", f"neutron/ports?device_id={id}")["ports"]
+        groups = (group for group in member.groups() if group["id"] in port["security_groups"])
+        rules = (rule for group in groups for rule in group["security_group_rules"] if rule["port_range_min"])
+        return {port for rule in rules for port in range(rule["port_range_min"], rule["port_range_max"] + 1)}
+
+    with standing_in(lxd, addresses, user_data, route):
+        access = member.access(network="lab", external_network="doorstep")
+        two_users_share(users, lxd, access, tmp_path, holdings, openings)

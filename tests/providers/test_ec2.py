@@ -1,14 +1,11 @@
 import asyncio
-import base64
 import re
 import uuid
 
 import pytest
 from msgspec.structs import replace
-from tests.support.cli import eventually
-from tests.support.moto import REGION, behave, lose_reply, refuse, running_moto, see_nothing
+from tests.support.moto import CREDENTIAL, REGION, behave, lose_reply, refuse, running_moto, see_nothing
 
-from covey.client import Home, open_controller
 from covey_core.charm import Base
 from covey_core.cloud import (
     CONTROLLER_TAG,
@@ -17,7 +14,6 @@ from covey_core.cloud import (
     MOVE_TAG,
     Cloud,
     CloudAccess,
-    Credential,
     Ingress,
 )
 from covey_core.constraints import parse_constraints
@@ -28,7 +24,6 @@ from covey_providers.contract import open_provider
 from covey_providers.ec2 import api
 from covey_providers.ec2.tags import all_tags, own_tags
 
-CREDENTIAL = Credential("mine", "access-key", {"access-key": "AKIAMINE", "secret-key": "hunter2"})
 A, B, C = (REGION + letter for letter in "abc")
 
 
@@ -329,38 +324,6 @@ async def test_a_cloud_that_is_set_up_wrongly_says_how(moto):
                 await provider.attach("")
 
 
-async def test_the_user_data_that_ec2_is_sent_enrols_an_agent(moto, provider, lxd, covey):
-    """Nothing boots in moto, so a container stands in for the instance."""
-    covey("bootstrap", "local", "home", "--model-default", "charmhub-url=")
-    home, cloud = Home(covey.home), access_to(moto, **{"controller-address": f"{lxd.net}.254"}).cloud
-    with home.edit() as known:  # for kill-controller's sweep
-        known.clouds["aws"], known.credentials["aws"] = cloud, {"mine": CREDENTIAL}
-    async with open_controller("home", home) as controller:
-        await controller.put_cloud(cloud)
-        await controller.put_credential("aws", CREDENTIAL)
-        model = await controller.add_model("far", cloud="aws", credential="mine")
-        (machine,) = await model.add_machines(base="debian@12")
-        lxd("launch", "debian12", name := f"ec2-{model.uuid[:8]}")
-        try:
-            eventually(lambda: moto.requests["RunInstances"])
-            (id,) = await ids(provider, {MODEL_TAG: model.uuid}, "machine")
-            sent = moto.ec2.describe_instance_attribute(InstanceId=id, Attribute="userData")["UserData"]
-            script = base64.b64decode(sent["Value"]).decode()
-            lxd(
-                "exec",
-                name,
-                "--",
-                "sh",
-                "-c",
-                "cat >/user-data; chmod +x /user-data; /user-data",
-                input=script,
-            )
-            await model.wait(60)
-            shown = covey.json("status", "-m", "far")["machines"][machine]
-            assert (shown["instance-id"], shown["juju-status"]["current"]) == (id, "started")
-            assert len(script.encode()) < 16_000  # EC2's limit, which moto lacks
-            await model.destroy()
-            await model.wait_until_gone(60)
-        finally:
-            lxd("delete", "--force", name)
-    assert not await provider.resources({MODEL_TAG: model.uuid})
+async def test_a_volume_tells_its_zone(provider, tags):
+    machine = await start(provider, tags, f"zones={C}")
+    assert await provider.zone_of(await provider.create_volume(creation(tags), "ebs", 1024, machine)) == C

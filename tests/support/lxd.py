@@ -5,7 +5,7 @@ import secrets
 import shutil
 import subprocess
 import tempfile
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tests.support.cli import Cli, eventually
@@ -31,8 +31,17 @@ rm -f rootfs/etc/hostname rootfs/var/cache/apt/archives/*.deb rootfs/var/lib/apt
 echo 'deb [trusted=yes] file:/srv/debs ./' >rootfs/etc/apt/sources.list
 mkdir -p rootfs/srv/debs/partial
 apt-get -qq -y -d --no-install-recommends -o Dir::State::status="$PWD/rootfs/var/lib/dpkg/status" \
-    -o Dir::Cache::archives="$PWD/rootfs/srv/debs" install nginx-light
+    -o Dir::Cache::archives="$PWD/rootfs/srv/debs" install nginx-light lxd dnsmasq-base nftables
 (cd rootfs/srv/debs && dpkg-scanpackages . >Packages)
+
+# Where the host keeps cpu and cpuacct apart, systemd fails to mount them, which a nested LXD cannot bear.
+mkdir -p rootfs/etc/systemd/system/lxd.service.d
+printf '[Service]\nExecStartPre=/bin/sh /etc/mend-cgroups\n' >rootfs/etc/systemd/system/lxd.service.d/a.conf
+cat >rootfs/etc/mend-cgroups <<'END'
+grep -q :cpu: /proc/self/cgroup && cd /sys/fs/cgroup && [ -L cpu ] || exit 0
+mount -o remount,bind,rw .; mount --options-source=disable -o remount,rw -t tmpfs tmpfs .
+for name in cpu cpuacct; do rm $name; mkdir $name; mount -t cgroup -o $name cgroup $name; done
+END
 
 printf 'architecture: %s\ncreation_date: %s\nproperties: {os: debian, release: bookworm}\n' \
     "$(uname -m)" "$(date +%s)" >metadata.yaml
@@ -81,7 +90,7 @@ def why_not():
 
 
 def image():
-    folder = cache_folder() / "test-image-1"
+    folder = cache_folder() / "test-image-2"
     with locked(folder):
         if not (folder / "rootfs.tar").exists():
             remove_tree(folder / "rootfs")
@@ -101,6 +110,12 @@ class Lxd:
         return subprocess.check_output(
             command, env=os.environ | self.env, text=True, input=input or ""
         ).strip()
+
+    def succeeds(self, *words):
+        with suppress(subprocess.CalledProcessError):
+            self(*words)
+            return True
+        return False
 
     def instances(self):
         return self("list", "-cn", "-fcsv").split()
@@ -147,8 +162,8 @@ def two_users(lxd, tmp_path):
         lxd("delete", "--force", name)
 
 
-def ssh_host(lxd, home, name):
-    lxd("launch", "-q", "debian12", name)
+def ssh_host(lxd, home, name, *options):
+    lxd("launch", "-q", "debian12", name, *options)
     lxd(
         "exec",
         name,

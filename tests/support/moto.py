@@ -10,12 +10,16 @@ import threading
 from collections import defaultdict
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from ipaddress import ip_network
 from urllib.parse import parse_qsl, urlencode
 
 import botocore.session
 from tests.support.cli import eventually
 
+from covey_core.cloud import Credential
+
 REGION = "eu-west-1"
+CREDENTIAL = Credential("mine", "access-key", {"access-key": "AKIAMINE", "secret-key": "hunter2"})
 CANONICAL, DEBIAN, STRANGER = "099720109477", "136693071363", "111111111111"
 IMAGES = {
     "ami-0000000a": (CANONICAL, "ubuntu/images/hvm-ssd-gp3/ubuntu-noble-24.04-{}-server-20250101"),
@@ -51,9 +55,9 @@ class Moto(ThreadingHTTPServer):
 
     request_queue_size = 64
 
-    def __init__(self, port):
-        super().__init__(("127.0.0.1", 0), _Proxy)
-        self.port, self.url = port, f"http://127.0.0.1:{self.server_port}"
+    def __init__(self, port, host):
+        super().__init__((host, 0), _Proxy)
+        self.port, self.url = port, f"http://{host}:{self.server_port}"
         self.faults, self.requests, self.lock = defaultdict(list), defaultdict(list), threading.Lock()
         self.ec2 = botocore.session.Session().create_client(
             "ec2",
@@ -62,6 +66,11 @@ class Moto(ThreadingHTTPServer):
             aws_access_key_id="test",
             aws_secret_access_key="test",
         )
+        self.public_network, self._public = ip_network("127.99.0.0/16"), {}
+
+    def public(self, address):
+        """moto's own public addresses are real ones, which no test may call."""
+        return str(self.public_network[self._public.setdefault(address, len(self._public) + 1)])
 
 
 class _Proxy(BaseHTTPRequestHandler):
@@ -74,7 +83,8 @@ class _Proxy(BaseHTTPRequestHandler):
             connection = http.client.HTTPConnection("127.0.0.1", moto.port)
             connection.request("POST", "/", urlencode(request), headers)
             with connection.getresponse() as reply:
-                return reply.status, reply.read()
+                text = re.sub(r"(?<=<ipAddress>)[\d.]+", lambda at: moto.public(at[0]), reply.read().decode())
+                return reply.status, text.encode()
 
         with moto.lock:  # moto is not safe for threads
             moto.requests[request["Action"]].append(request | headers)
@@ -91,7 +101,7 @@ class _Proxy(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def running_moto(folder):
+def running_moto(folder, host="127.0.0.1"):
     images = [
         {
             "ami_id": f"{id}{index}",
@@ -114,7 +124,7 @@ def running_moto(folder):
             return re.search(r"127\.0\.0\.1:(\d+)\D", log.read_text())
 
         try:
-            with Moto(int(eventually(port)[1])) as moto:
+            with Moto(int(eventually(port)[1]), host) as moto:
                 threading.Thread(target=moto.serve_forever, args=[0.05], daemon=True).start()
                 yield moto
                 moto.shutdown()

@@ -43,6 +43,9 @@ class Server(asyncssh.SSHServer):
     def connection_requested(self, *address: Any) -> bool:
         return True
 
+    def unix_connection_requested(self, dest_path: str) -> bool:
+        return True
+
     def server_requested(self, *address: Any) -> bool:
         return True
 

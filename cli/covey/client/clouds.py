@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from covey.client.home import Home, Known
-from covey_core.cloud import Cloud, CloudAccess, Credential, Site, choose_region
+from covey_core.cloud import Cloud, CloudAccess, Credential, Site, choose_credential, choose_region
 from covey_core.documents.details import CloudInfo
 from covey_core.errors import AlreadyExists, Invalid, NotFound, Refused, abridge, suggest
 from covey_core.names import check_name
@@ -63,10 +63,7 @@ def access_to(home: Home, site: Site) -> CloudAccess:
     known = home.read()
     cloud, held = cloud_named(home, known, site.cloud), known.credentials.get(site.cloud, {})
     usual = known.usual(site.cloud)
-    name = site.credential or usual.credential or (next(iter(held)) if len(held) == 1 else "")
-    if (held or name) and name not in held:
-        problem = f'credential "{name}" not found' if name else "give a --credential"
-        raise NotFound(f'{problem} for cloud "{site.cloud}"{suggest(name, held)}')
+    name = choose_credential(site.cloud, site.credential or usual.credential, held)
     region = site.region if cloud.type == SSH else choose_region(cloud, site.region or usual.region)
     return CloudAccess(cloud, region, held.get(name))
 
@@ -80,13 +77,11 @@ def note_site(home: Home, controller: str, site: Site) -> None:
 
 def check_cloud(cloud: Cloud) -> None:
     """Asks the cloud nothing."""
-    from covey_providers.contract import ADDRESS_KEY, provider_class
+    from covey_providers.contract import check_config
 
     if LOCAL in (check_name("cloud", cloud.name), cloud.type):
         raise Invalid("there is one local cloud, and it cannot be changed")
-    keys = {ADDRESS_KEY, *provider_class(cloud.type).config_keys}
-    if unknown := sorted(cloud.config.keys() - keys):
-        raise Invalid(f'unknown config key "{unknown[0]}"{suggest(unknown[0], keys)}')
+    check_config(cloud)
 
 
 def check_credential(cloud: Cloud, credential: Credential) -> None:

@@ -10,11 +10,19 @@ import msgspec
 from msgspec.structs import replace
 
 from covey_controller import pki
+from covey_controller.hosting.door import Door
 from covey_controller.hosting.install import SETTINGS
 from covey_controller.local import mongod
 from covey_controller.settings import Host, Settings, new_settings
 from covey_core.charm import Base
-from covey_core.cloud import CONTROLLER_TAG, CREATION_TAG, HOST_TAG, MODEL_TAG
+from covey_core.cloud import (
+    CONTROLLER_INGRESS,
+    CONTROLLER_PORTS,
+    CONTROLLER_TAG,
+    CREATION_TAG,
+    HOST_TAG,
+    MODEL_TAG,
+)
 from covey_core.constraints import Constraints
 from covey_core.errors import Refused
 from covey_providers.contract import MachineSpec, Provider
@@ -29,7 +37,7 @@ from covey_providers.runtimes import build_runtime
 from covey_providers.user_data import HOME, RUNTIME, UNTIL_SYSTEMD, install_script
 from covey_system.programs import Report
 
-_PORTS = 17070, 17071, 17072
+_PUBLIC = "allocate-public-ip"
 _MONGO_PORT = 17073
 _PACKAGES = (*AGENT_PACKAGES, "covey_controller", "covey_formats", "covey_providers")
 _LIBRARIES = (*AGENT_LIBRARIES, "google-re2", "httpx", "jsonschema", "pymongo", "structlog", "uvloop")
@@ -37,7 +45,7 @@ _EXTRAS = ("aiobotocore", "keystoneauth1")
 
 
 def check_can_host(provider: Provider) -> None:
-    if type(provider).run is Provider.run:
+    if not _runs_commands(provider) and not provider.runs_user_data:
         name = provider.access.cloud.name
         raise Refused(
             f'a controller cannot run on "{name}"; bootstrap elsewhere, then `add-model NAME {name}`'
@@ -51,13 +59,16 @@ async def create(
     model, creation = str(uuid.uuid4()), uuid.uuid4().hex
     tags = {CONTROLLER_TAG: controller, MODEL_TAG: model, CREATION_TAG: creation, HOST_TAG: "true"}
     settings, admin = new_settings(
-        controller, provider.access_from_inside(), mongod.new_uri(_MONGO_PORT), True, "", _PORTS
+        controller, provider.access_from_inside(), mongod.new_uri(_MONGO_PORT), True, "", CONTROLLER_PORTS
     )
     agent = settings.agent_config(model, "0", creation, "127.0.0.1")
     packing = asyncio.ensure_future(asyncio.to_thread(_runtime, report))
     report("Starting the controller's machine")
+    door = None if _runs_commands(provider) else Door()
+    if door and _PUBLIC not in provider.access.cloud.config:
+        constraints = {_PUBLIC: True, **constraints}
     instance = await provider.start_machine(
-        MachineSpec(tags, f"covey-{model[:6]}-0", agent, "", base, constraints)
+        MachineSpec(tags, f"covey-{model[:6]}-0", agent, door.user_data if door else "", base, constraints)
     )
     if instance.arch != host_architecture():
         raise Refused(
@@ -77,8 +88,15 @@ PYTHONPATH={RUNTIME}/packages {RUNTIME}/bin/python3 -P -m covey_controller.hosti
 {install_script(agent, f"127.0.0.1:{settings.download_port}", runtime.name)}
 sync -f {HOME}
 """
-    await provider.run(instance, script, runtime)
+    if door:
+        await provider.set_ingress(tags, instance.id, [door.ingress])
+    await (door or provider).run(instance, script, runtime)
+    await provider.set_ingress(tags, instance.id, [CONTROLLER_INGRESS])
     return settings, admin
+
+
+def _runs_commands(provider: Provider) -> bool:
+    return type(provider).run is not Provider.run
 
 
 def _runtime(report: Report) -> Path:

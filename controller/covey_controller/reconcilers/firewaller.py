@@ -2,6 +2,7 @@
 
 from covey_controller.hosted import HostedModel
 from covey_controller.reconcilers.loop import Reconciler
+from covey_core.cloud import CONTROLLER_INGRESS
 from covey_core.commands import machines
 from covey_core.ingress import wanted_ingress
 from covey_core.records import Application, Machine, Unit, UnitStatus
@@ -16,14 +17,18 @@ class Firewaller(Reconciler):
             case Change(old=UnitStatus(ports=old), new=UnitStatus(ports=new)) if old == new:
                 pass
             case Change(old=UnitStatus(machine=machine)):
-                self.poke(model, machine)
+                self._poke_with_host(model, machine)
             case Change(old=Application(exposure=old), new=Application(exposure=new, id=name)) if old != new:
                 for unit in model.records.find(Unit, "application", name):
-                    self.poke(model, unit.machine)
+                    self._poke_with_host(model, unit.machine)
             case Change(old=None | Machine(instance=None), new=Machine(id=machine, instance=instance)) if (
                 instance
             ):
                 self.poke(model, machine)
+
+    def _poke_with_host(self, model: HostedModel, machine: str) -> None:
+        for id in {machine, machine.partition("/")[0]}:
+            self.poke(model, id)
 
     async def reconcile(self, model: HostedModel, key: str) -> None:
         machine = model.records.get(Machine, key)
@@ -35,7 +40,9 @@ class Firewaller(Reconciler):
             tags = self.runtime.creation_tags(model.uuid, machine.creation)
             # Should the call be cut short, no stored rules may pass for the real ones.
             await model.run(lambda tx: machines.record_ingress(tx, key, None))
-            await self.runtime.clouds.of(model.record).set_ingress(tags, machine.instance.id, rules)
+            own = [CONTROLLER_INGRESS] if machine.role == "controller" else []  # which bootstrap opened
+            async with self.runtime.clouds.maker_of(model, machine) as provider:
+                await provider.set_ingress(tags, machine.instance.id, [*own, *rules])
         await model.run(lambda tx: machines.record_ingress(tx, key, rules))
 
     async def report(self, model: HostedModel, key: str, problem: str) -> None:

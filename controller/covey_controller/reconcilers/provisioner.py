@@ -1,6 +1,7 @@
 """Gives each machine exactly one instance, and takes it away again."""
 
 import asyncio
+from collections.abc import Awaitable
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -10,6 +11,7 @@ from covey_controller.reconcilers.loop import Reconciler
 from covey_core.cloud import Instance
 from covey_core.commands import machines
 from covey_core.commands.clouds import bury
+from covey_core.containers import in_lxd
 from covey_core.errors import NotFound, Refused
 from covey_core.lookups import charm_of, in_order
 from covey_core.records import Machine, Model, Storage, Unit
@@ -33,9 +35,9 @@ class Provisioner(Reconciler):
             not isinstance(old, Machine) or (old.dying, old.forced) != (new.dying, new.forced)
         ):
             self.poke(model, new.id)
+            self._poke_containers(model, new.id)
         elif isinstance(old, Machine) and isinstance(new, Machine) and new.instance and not old.instance:
-            for container in model.records.find(Machine, "host", new.id):
-                self.poke(model, container.id)
+            self._poke_containers(model, new.id)
         left = old.machine if isinstance(old, Storage) else old.host if isinstance(old, Machine) else ""
         if (host := model.records.get(Machine, left)) and host.dying and not holders_of(model.records, left):
             self.poke(model, left)
@@ -43,6 +45,10 @@ class Provisioner(Reconciler):
     def notice_agent(self, model: HostedModel, machine: str) -> None:
         if machine not in model.sessions.by_machine:
             self.poke(model, machine)
+        else:  # those that waited for it; any other is at work already, or pausing before a retry
+            for container in model.records.find(Machine, "host", machine):
+                if (model, container.id) not in self._poked and container.id not in model.sessions.by_machine:
+                    self.poke(model, container.id)
 
     async def reconcile(self, model: HostedModel, key: str) -> float | None:
         machine, sessions = model.records.get(Machine, key), model.sessions
@@ -52,19 +58,21 @@ class Provisioner(Reconciler):
             return None if holders_of(model.records, key) else await self._remove(model, machine)
         if machine.role:
             return None
-        if not machine.instance:
-            host = model.records.need(Machine, machine.host).instance if machine.host else None
-            if machine.host and not host:
-                return None
-            instance = await self._start(model, machine, host)
-        elif key not in sessions.by_machine:
-            instance = await self._look_after(self.runtime.clouds.of(model.record), machine.instance)
-        else:
+        host = model.records.get(Machine, machine.host)
+        if host and (
+            not host.instance or (in_lxd(model.records, machine) and host.id not in sessions.by_machine)
+        ):
+            return None
+        if machine.instance and key in sessions.by_machine:
             instance = machine.instance
+        elif found := await _unless_forced(model, key, self._provide(model, machine, host)):
+            instance = found
+        else:
+            return None
         await model.run(lambda tx: machines.record_instance(tx, key, instance))
         if key in sessions.by_machine:
             return None
-        if key in sessions.rebooting and not self.runtime.clouds.of(model.record).runs_user_data:
+        if key in sessions.rebooting and not instance.has_systemd:
             return _REBOOT_CHECK_SECONDS  # it is we who start it again
         soonest, latest = _ABSENCE_CHECK_SECONDS
         return min(max(model.silence(key) / 10, soonest), latest) if machine.public_key else soonest
@@ -72,23 +80,42 @@ class Provisioner(Reconciler):
     async def report(self, model: HostedModel, key: str, problem: str) -> None:
         await model.run(lambda tx: machines.record_problem(tx, key, problem))
 
-    async def _start(self, model: HostedModel, machine: Machine, host: Instance | None) -> Instance:
-        clouds, records = self.runtime.clouds, model.records
-        provider, agent = clouds.of(model.record), clouds.agent_config(model.record, machine)
+    def _poke_containers(self, model: HostedModel, host: str) -> None:
+        for container in model.records.find(Machine, "host", host):
+            self.poke(model, container.id)
+
+    async def _provide(self, model: HostedModel, machine: Machine, host: Machine | None) -> Instance:
+        async with self.runtime.clouds.maker_of(model, machine) as provider:
+            if machine.instance:
+                return await self._look_after(provider, machine.instance)
+            return await provider.start_machine(await self._spec(model, machine, host, provider))
+
+    async def _spec(
+        self, model: HostedModel, machine: Machine, host: Machine | None, provider: Provider
+    ) -> MachineSpec:
+        clouds, records, address = self.runtime.clouds, model.records, ""
+        if host and host.instance and host.role == "manual":  # which has its own route to the controller
+            address = await clouds.of(model.record).address_for(host.instance.address)
+        agent = clouds.agent_config(model.record, machine, address)
         if (wanted := machine.constraints.get("arch", host_architecture())) != host_architecture():
             raise Refused(f"this controller has an agent only for {host_architecture()}, not {wanted}")
         units = in_order(records.find(Unit, "machine", machine.id))
         declared = (base for unit in units for base in charm_of(records, unit.application).meta.bases)
-        spec = MachineSpec(
+        constraints = {"arch": wanted, **machine.constraints}
+        for storage in records.find(Storage, "machine", machine.id):
+            if storage.volume and (zone := await provider.zone_of(storage.volume)):
+                if isinstance(allowed := constraints.get("zones"), list) and zone not in allowed:
+                    raise Refused(f"storage {storage.id} is in zone {zone}, not in {' or '.join(allowed)}")
+                constraints["zones"] = [zone]
+        return MachineSpec(
             self.runtime.creation_tags(model.uuid, machine.creation),
             f"covey-{model.uuid[:6]}-{machine.id.replace('/', '-')}",
             agent,
             await clouds.install_script(agent, provider.awaits_user_data) if provider.runs_user_data else "",
             machine.base or next(declared, None),
-            {"arch": wanted, **machine.constraints},
-            host,
+            constraints,
+            host.instance if host else None,
         )
-        return await provider.start_machine(spec)
 
     async def _look_after(self, provider: Provider, instance: Instance) -> Instance:
         try:
@@ -100,9 +127,12 @@ class Provisioner(Reconciler):
 
     async def _remove(self, model: HostedModel, machine: Machine) -> float | None:
         runtime, id, tags = self.runtime, machine.id, self.runtime.creation_tags(model.uuid, machine.creation)
+        is_nested = in_lxd(model.records, machine)
         if machine.role != "manual":
-            # By tags, since an instance may exist whose id was never stored.
-            await runtime.clouds.of(model.record).sweep(tags)
+            if not is_nested or _host_stays(model, machine):
+                async with runtime.clouds.maker_of(model, machine) as provider:
+                    # By tags, since an instance may exist whose id was never stored.
+                    await provider.sweep(tags)
         elif machine.forced:
             with suppress(TimeoutError):  # its agent may yet take itself off
                 async with asyncio.timeout(_LEAVING_SECONDS):
@@ -112,7 +142,7 @@ class Provisioner(Reconciler):
 
         def forget(tx: Transaction, directory: Transaction) -> None:
             machines.forget_machine(tx, id)
-            if not machine.instance:  # a creation whose reply was lost may yet show up
+            if not machine.instance and not is_nested:  # a creation whose reply was lost may yet show up
                 bury(directory, tx.only(Model).site, tags)
 
         await runtime.store.run(forget, model.scope, runtime.directory)
@@ -122,3 +152,25 @@ class Provisioner(Reconciler):
         model.sessions.rebooting.discard(id)
         model.sessions.left.discard(id)
         return None
+
+
+def _host_stays(model: HostedModel, container: Machine) -> bool:
+    """One that goes takes its containers with it, and one whose agent never ran has none."""
+    host = model.records.need(Machine, container.host)
+    return bool(host.public_key) and not host.dying and not model.record.dying
+
+
+async def _unless_forced(model: HostedModel, id: str, work: Awaitable[Instance]) -> Instance | None:
+    """A cloud may take many minutes over a machine, which a forced removal does not wait for."""
+
+    def is_forced() -> bool:
+        return not (machine := model.records.get(Machine, id)) or (machine.dying and machine.forced)
+
+    working, watching = asyncio.ensure_future(work), asyncio.ensure_future(model.until(is_forced))
+    try:
+        await asyncio.wait([working, watching], return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        working.cancel()
+        watching.cancel()
+        await asyncio.gather(working, watching, return_exceptions=True)
+    return None if working.cancelled() else working.result()

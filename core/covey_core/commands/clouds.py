@@ -2,8 +2,8 @@
 
 from msgspec.structs import replace
 
-from covey_core.cloud import Cloud, CloudAccess, Credential, Site, choose_region
-from covey_core.errors import NotFound, Refused, abridge, suggest
+from covey_core.cloud import Cloud, CloudAccess, Credential, Site, choose_credential, choose_region
+from covey_core.errors import Refused, abridge
 from covey_core.names import check_name
 from covey_core.records import CloudEntry, CredentialEntry, Machine, Model, ModelEntry, Tombstone
 from covey_core.secrets import Vault, as_text
@@ -72,9 +72,7 @@ def choose_site(directory: Records, wanted: Site, usual: Site) -> Site:
         usual if usual.cloud == cloud.name else Site(cloud.name),
         credentials_of(directory, cloud.name),
     )
-    credential = wanted.credential or usual.credential or (held[0] if len(held) == 1 else "")
-    if (held or credential) and credential not in held:
-        raise NotFound(f'give a --credential for cloud "{cloud.name}"{suggest(credential, held)}')
+    credential = choose_credential(cloud.name, wanted.credential or usual.credential, held)
     return Site(cloud.name, choose_region(cloud, wanted.region or usual.region), credential)
 
 

@@ -10,6 +10,7 @@ from covey_core.commands.counters import check_count, take_number
 from covey_core.commands.models import check_accepts_workloads
 from covey_core.commands.tasks import finish_task
 from covey_core.constraints import Constraint, merged
+from covey_core.containers import needs_lxd
 from covey_core.directives import Placement
 from covey_core.errors import Denied, Invalid, Refused
 from covey_core.records import Machine, Model, Task
@@ -44,10 +45,8 @@ def place(
         )
     if placement.machine and tx.need(Machine, placement.machine).dying:
         raise Refused(f"cannot use machine {placement.machine}: it is being removed")
-    if placement.container and not tx.only(Model).makes_containers:
-        raise Refused(
-            f"containers on machines are not supported on clouds of type {tx.only(Model).cloud_type}"
-        )
+    if placement.container == "kvm" and needs_lxd(tx, placement.machine):
+        raise Refused("kvm is not supported here; use lxd for a container")
     if not placement.machine and not tx.only(Model).makes_machines:
         raise Refused("this cloud makes no machines; use `add-machine ssh:user@host`, and then --to")
     has = tx.need(Machine, placement.machine).base if placement.machine and not placement.container else None

@@ -2,10 +2,8 @@
 
 import asyncio
 import os
-import random
 import tempfile
-import time
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
 from functools import cache
 from typing import Any
@@ -17,7 +15,8 @@ from botocore.configprovider import BOTOCORE_DEFAUT_SESSION_VARIABLES
 from botocore.exceptions import BotoCoreError, ClientError, ParamValidationError
 
 from covey_core.cloud import CloudAccess
-from covey_core.errors import CoveyError, Denied, Invalid, TimedOut, Unavailable
+from covey_core.errors import CoveyError, Denied, Invalid, Unavailable
+from covey_providers.patience import tries
 
 Json = dict[str, Any]
 Filters = Mapping[str, str | Sequence[str]]
@@ -151,18 +150,6 @@ class Api:
         for secret in filter(None, self._secrets.values()):
             text = text.replace(secret, "***")
         return text
-
-
-async def tries(seconds: float, awaited: str = "") -> AsyncIterator[None]:
-    """Yields at once, and then ever more slowly. If told what is awaited, it ends by raising."""
-    deadline, pause = time.monotonic() + seconds, 0.1
-    yield
-    while time.monotonic() < deadline:
-        await asyncio.sleep(pause * random.uniform(0.5, 1))
-        pause = min(pause * 2, 5)
-        yield
-    if awaited:
-        raise TimedOut(f"waited {seconds} s for {awaited}")
 
 
 @cache

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from covey_core.cloud import CONTROLLER_TAG, CREATION_TAG, MODEL_TAG, Ingress, Resource, lasting
 from covey_core.errors import CoveyError, NotFound
-from covey_providers.ec2.api import Api, Json, tries
+from covey_providers.ec2.api import Api, Json
 from covey_providers.ec2.tags import carrying, own_tags, tagging
+from covey_providers.patience import tries
 
 UNSEEN_GROUP = "InvalidGroup.NotFound"
 

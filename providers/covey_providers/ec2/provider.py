@@ -10,7 +10,7 @@ from covey_core.charm import Base
 from covey_core.cloud import CloudAccess, Ingress, Instance, Resource, lasting
 from covey_core.errors import CoveyError, NotFound
 from covey_providers.contract import MachineSpec, Provider
-from covey_providers.ec2.api import Api, Json, tries
+from covey_providers.ec2.api import Api, Json
 from covey_providers.ec2.groups import Groups
 from covey_providers.ec2.images import UNKNOWN_BASE
 from covey_providers.ec2.instance_types import InstanceTypes
@@ -19,6 +19,7 @@ from covey_providers.ec2.network import find_vpc
 from covey_providers.ec2.tags import all_tags, carrying, own_tags, retag
 from covey_providers.ec2.volumes import Volumes
 from covey_providers.libraries import architecture_named
+from covey_providers.patience import tries
 
 _APPLIED = ("allocate-public-ip", "arch", "cores", "image-id", "instance-type", "mem", "root-disk", "zones")
 _SETTLE_SECONDS = 600
@@ -86,6 +87,9 @@ class Ec2Provider(Provider):
             return device.replace("/dev/sd", "/dev/xvd")
         # Nitro numbers disks as it finds them, but gives each its volume's id for a serial number.
         return f"/dev/disk/by-id/nvme-Amazon_Elastic_Block_Store_{volume.replace('-', '')}"
+
+    async def zone_of(self, volume: str) -> str:
+        return str((await self._volumes.need(volume))["AvailabilityZone"])
 
     async def detach_volume(self, volume: str) -> None:
         await self._volumes.detach(volume)

@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping
 
 from covey_core.cloud import Resource
-from covey_providers.ec2.api import Api, Json, tries
+from covey_providers.ec2.api import Api, Json
+from covey_providers.patience import tries
 
 _SETTLE_SECONDS = 60
 _LISTINGS = {

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 
 from covey_core.cloud import CREATION_TAG, Instance, Resource, lasting
 from covey_core.errors import CoveyError, NotFound, Refused
-from covey_providers.ec2.api import Api, Filters, Json, tries
+from covey_providers.ec2.api import Api, Filters, Json
 from covey_providers.ec2.tags import all_tags, carrying, own_tags, tagging
+from covey_providers.patience import tries
 
 ROOT_LABEL = {"Role": "root"}
 
@@ -49,7 +50,7 @@ class Volumes:
     async def attach(self, volume: str, instance: Json) -> str:
         """Returns the name that EC2 knows the device by."""
         id, zone = instance["InstanceId"], instance["Placement"]["AvailabilityZone"]
-        found = await self._need(volume)
+        found = await self.need(volume)
         if (home := found["AvailabilityZone"]) != zone:
             raise Refused(f"{volume} is in {home}, but {id} is in {zone}; use a machine with zones={home}")
         if not (holder := _holder(found)):
@@ -57,7 +58,7 @@ class Volumes:
         elif holder["InstanceId"] != id:
             raise Refused(f"{volume} is still attached to {holder['InstanceId']}")
         async for _ in tries(_SETTLE_SECONDS, f"{volume} to attach to {id}"):
-            holder = _holder(await self._need(volume))
+            holder = _holder(await self.need(volume))
             if (holder.get("InstanceId"), holder.get("State")) == (id, "attached"):
                 break
         return str(holder["Device"])
@@ -115,7 +116,7 @@ class Volumes:
                     raise
         raise Refused(f"{id} has no device name left for another volume")
 
-    async def _need(self, volume: str) -> Json:
+    async def need(self, volume: str) -> Json:
         if not (found := await self._api.expect("Volumes", {"volume-id": volume})):
             raise NotFound(f"volume {volume} is gone from the cloud")
         return found

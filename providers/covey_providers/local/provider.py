@@ -62,7 +62,11 @@ class LocalProvider(Provider):
         await asyncio.to_thread(self._detach, controller)
 
     async def start_machine(self, spec: MachineSpec) -> Instance:
-        return await asyncio.to_thread(self._start_machine, spec)
+        starting = asyncio.ensure_future(asyncio.to_thread(self._start_machine, spec))
+        try:
+            return await asyncio.shield(starting)
+        finally:
+            await asyncio.wait([starting])  # a thread cannot be cancelled, and must not outrun a sweep
 
     async def describe(self, instance: str) -> Instance:
         if not (registration := self._registration(instance)):

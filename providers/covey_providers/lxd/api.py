@@ -80,6 +80,7 @@ class Api:
             verify=_tls(self._access.credential.attributes),
             timeout=_CALL_SECONDS,
             limits=limits,
+            trust_env=False,  # a proxy that is meant for the web seldom reaches LXD
         )
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from covey_core.charm import Base
 from covey_core.errors import NotFound
-from covey_providers.contract import DEFAULT_BASE
+from covey_providers.contract import DEFAULT_BASE, IMAGE_SERVER_KEY
 
 _UBUNTU_SERVER = "https://cloud-images.ubuntu.com/releases"
 _DEBIAN = {"bullseye": "11", "bookworm": "12", "trixie": "13"}
@@ -44,10 +44,8 @@ def choose_source(
     if not base and newest_first:
         return local(newest_first[0])
     base = base or DEFAULT_BASE
-    server = config.get("image-server", _UBUNTU_SERVER if base.name == "ubuntu" else "")
+    server = config.get(IMAGE_SERVER_KEY, _UBUNTU_SERVER if base.name == "ubuntu" else "")
     if not server:
-        raise NotFound(
-            f"LXD has no image for {base}; import one, or set the cloud's default-image or image-server"
-        )
+        raise NotFound(f"LXD has no image for {base}; import one, or set the cloud's {IMAGE_SERVER_KEY}")
     alias = base.channel if server == _UBUNTU_SERVER else f"{base.name}/{base.channel}"
     return {"type": "image", "mode": "pull", "protocol": "simplestreams", "server": server, "alias": alias}

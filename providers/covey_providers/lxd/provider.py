@@ -22,6 +22,7 @@ from covey_providers.lxd.images import base_of, choose_source
 
 _TAG = "user.covey-"
 _ORIGINAL = "user.covey.original"
+_NESTING = "security.nesting"
 _INNER_SOCKET = "/var/lib/covey-lxd.socket"
 _VOLUMES = "/var/lib/covey-volumes"
 _APPLIED = ("arch", "cores", "mem", "root-disk", "root-disk-source", "image-id", "virt-type")
@@ -31,7 +32,7 @@ _POLL_SECONDS = 0.2
 
 class LxdProvider(Provider):
     auth_types = {"empty": (), "certificate": ("client-cert", "client-key", "server-cert")}
-    config_keys = ("project", "profiles", "default-image", "image-server")
+    config_keys = ("project", "profiles", "default-image")
     awaits_user_data = True
     pools = dict.fromkeys(("lxd", "rootfs"), ("filesystem",))
 
@@ -206,6 +207,10 @@ class LxdProvider(Provider):
             if i["type"] == kind and wanted.get("arch") in (None, architecture_named(i["architecture"]))
         ]
         config, devices = _config(name, spec.tags) | {"boot.autostart": "true"}, {}
+        # So that it can hold containers of its own, unless its profiles say otherwise.
+        profiles = await self._read_profiles()
+        if kind == "container" and not any(_NESTING in (one["config"] or {}) for one in profiles):
+            config[_NESTING] = "true"
         if wanted.get("cores"):
             config["limits.cpu"] = str(wanted["cores"])
         if wanted.get("mem"):
@@ -218,6 +223,8 @@ class LxdProvider(Provider):
             ends = {"connect": self.access.endpoint, "listen": SOCKET_SCHEME + _INNER_SOCKET}
             devices["covey-lxd"] = {"type": "proxy", "bind": "instance", "mode": "0600", **ends}
         source = choose_source(images, spec.base, str(wanted.get("image-id", "")), self.access.cloud.config)
+        if "server" in source:
+            source = await self._pull(source | {"image_type": kind})
         return {
             "name": name,
             "type": kind,
@@ -227,8 +234,17 @@ class LxdProvider(Provider):
             "source": source,
         }
 
+    async def _pull(self, source: dict[str, str]) -> dict[str, str]:
+        """In a call of its own. An instance that awaits its image is not listed, so a sweep would miss it."""
+        async with self._editing["/images"]:
+            pulled = await self._api.change("POST", "/images", json={"source": source, "auto_update": True})
+        return {"type": "image", "fingerprint": pulled["fingerprint"]}
+
+    async def _read_profiles(self) -> list[Any]:
+        return [await self._api.get(f"/profiles/{name}") for name in self._profiles]
+
     async def _devices(self) -> dict[str, dict[str, str]]:
-        profiles = [await self._api.get(f"/profiles/{name}") for name in self._profiles]
+        profiles = await self._read_profiles()
         return {name: device for profile in profiles for name, device in (profile["devices"] or {}).items()}
 
     async def _instance(self, name: str, **query: int) -> Any:

@@ -2,8 +2,7 @@
 
 import asyncio
 import random
-import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -13,7 +12,7 @@ from keystoneauth1 import exceptions
 from requests import Response
 
 from covey_core.cloud import CloudAccess
-from covey_core.errors import CoveyError, Denied, NotFound, Refused, TimedOut, Unavailable
+from covey_core.errors import CoveyError, Denied, NotFound, Refused, Unavailable
 from covey_providers.openstack.login import session_for
 
 T = TypeVar("T")
@@ -124,15 +123,6 @@ class Service:
         if status == 409 and "OverQuota" not in response.text:
             raise Conflict(problem)
         raise (Unavailable if status == 429 or status >= 500 else Refused)(problem)
-
-
-async def polls(problem: str, seconds: int = 300) -> AsyncIterator[None]:
-    """Ever less often, since clouds limit the rate of calls."""
-    start = time.monotonic()
-    while (waited := time.monotonic() - start) < seconds:
-        yield
-        await asyncio.sleep(min(0.5 + waited / 10, 5))
-    raise TimedOut(f"{problem} after {seconds} s")
 
 
 def _rejects_credential(error: exceptions.ClientException) -> bool:

@@ -51,10 +51,14 @@ async def flavor(api: Api, image: Any, constraints: Constraints) -> str:
     return str(ids[smallest_fitting(ids, needs)])
 
 
+async def zones(api: Api) -> list[str]:
+    found = (await api.nova.get("/os-availability-zone"))["availabilityZoneInfo"]
+    return [one["zoneName"] for one in found if one["zoneState"]["available"]]
+
+
 async def zone(api: Api, wanted: Sequence[str]) -> str:
     """At random, which spreads machines, and lets a retry get past a zone that is full."""
-    zones = (await api.nova.get("/os-availability-zone"))["availabilityZoneInfo"]
-    available = [one["zoneName"] for one in zones if one["zoneState"]["available"]]
+    available = await zones(api)
     if fitting := [name for name in wanted if name in available]:
         return random.choice(fitting)
     raise Refused(f"no zone is available among {abridge(wanted)}{suggest(wanted[0], available)}")

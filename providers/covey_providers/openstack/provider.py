@@ -100,6 +100,10 @@ class OpenStackProvider(Provider):
     async def attach_volume(self, volume: str, instance: str) -> str:
         return await self._volumes.attach(volume, instance)
 
+    async def zone_of(self, volume: str) -> str:
+        zone = (await self._api.cinder.get(f"/volumes/{volume}"))["volume"]["availability_zone"]
+        return zone if zone in await choices.zones(self._api) else ""  # Cinder's zones need not be Nova's
+
     async def detach_volume(self, volume: str) -> None:
         await self._volumes.detach(volume)
 

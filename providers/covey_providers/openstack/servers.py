@@ -5,9 +5,13 @@ from contextlib import suppress
 from typing import Any
 
 from covey_core.cloud import Resource
-from covey_core.errors import NotFound, Refused, TimedOut
+from covey_core.errors import NotFound, Refused
 from covey_providers.openstack import marks
-from covey_providers.openstack.api import Api, polls
+from covey_providers.openstack.api import Api
+from covey_providers.patience import tries
+
+_SETTLE_SECONDS = 300
+_FAULT_SECONDS = 3
 
 
 class Servers:
@@ -32,7 +36,7 @@ class Servers:
 
         The known one stands in while listings lag.
         """
-        async for _ in polls(f"Nova is still building server {known}"):
+        async for _ in tries(_SETTLE_SECONDS, f"Nova to build server {known}"):
             found = await self.carrying(tags) or [await self.get(known)]
             kept = next(filter(_is_sound, found), None)
             reason = "" if kept else await self._fault_of(found[0]["id"])
@@ -51,7 +55,7 @@ class Servers:
             if resource_of(await self.get(server.id)) != server:
                 return
             await self._nova.call("DELETE", path)
-            async for _ in polls(f"Nova is still deleting server {server.id}"):
+            async for _ in tries(_SETTLE_SECONDS, f"Nova to delete server {server.id}"):
                 found = await self.get(server.id)
                 # A cloud that keeps deleted servers for a while also keeps their ports and groups in use.
                 if found["status"] == "SOFT_DELETED" and not found["OS-EXT-STS:task_state"]:
@@ -73,8 +77,8 @@ class Servers:
 
     async def _fault_of(self, id: str) -> str:
         """Nova stores it only after the status."""
-        with suppress(NotFound, TimedOut):
-            async for _ in polls("", seconds=3):
+        with suppress(NotFound):
+            async for _ in tries(_FAULT_SECONDS):
                 if fault := (await self.get(id)).get("fault"):
                     return str(fault["message"]).strip()
         return "it gave no reason"

@@ -7,8 +7,10 @@ from typing import Any
 from covey_core.cloud import CREATION_TAG, Resource, lasting
 from covey_core.errors import NotFound, Refused
 from covey_providers.openstack import marks
-from covey_providers.openstack.api import Api, NoService, polls
+from covey_providers.openstack.api import Api, NoService
+from covey_providers.patience import tries
 
+_SETTLE_SECONDS = 300
 _BUSY = ("creating", "reserved", "attaching", "detaching", "deleting")
 _SERIAL_CHARACTERS = 20  # all that virtio has room for
 
@@ -81,7 +83,7 @@ class Volumes:
         return sorted(ours, key=lambda one: (one["created_at"], one["id"]))
 
     async def _at_rest(self, volume: str) -> Any:
-        async for _ in polls(f"Cinder is still busy with volume {volume}"):
+        async for _ in tries(_SETTLE_SECONDS, f"Cinder to finish with volume {volume}"):
             found = (await self._cinder.get(f"/volumes/{volume}"))["volume"]
             if found["status"] not in _BUSY:
                 break

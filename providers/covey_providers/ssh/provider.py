@@ -1,9 +1,8 @@
 """One host, which is its access's region or endpoint. Its tags are a file on it."""
 
-import os
 import socket
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from ipaddress import ip_interface
 from pathlib import Path
 from shlex import quote
@@ -14,11 +13,11 @@ import asyncssh
 import msgspec
 from cryptography import x509
 
-from covey_core import limits
 from covey_core.charm import Base
 from covey_core.cloud import (
     AGENT_CONFIG_PATH,
     CONTROLLER_TAG,
+    UNINSTALL_PATH,
     AgentConfig,
     Cloud,
     CloudAccess,
@@ -28,6 +27,7 @@ from covey_core.cloud import (
 from covey_core.errors import CoveyError, Invalid, NotFound, Refused
 from covey_providers.contract import MachineSpec, NoWayIn, Provider
 from covey_providers.libraries import architecture_named
+from covey_providers.ssh.shell import run_as_root
 from covey_providers.user_data import HOME, UNINSTALL
 
 _TAGS = f"{HOME}/tags.json"
@@ -36,12 +36,12 @@ _PATIENCE_SECONDS = 20
 _CLAIM = """set -e
 [ -d /run/systemd/system ] || {{ echo "it does not run systemd" >&2; exit 1; }}
 if [ -e {home} ] && [ "$(cat {file} 2>/dev/null)" != {tags} ]; then
-    echo "it already belongs to a Covey model; remove it there, or run {home}/uninstall on it" >&2; exit 1
+    echo "it already belongs to a Covey model; remove it there, or run {script} on it" >&2; exit 1
 fi
 if [ ! -e {home} ] && [ -n "$(ls -A /var/lib/juju 2>/dev/null)" ]; then
     echo "/var/lib/juju is in use, and Covey's charms need it; remove Juju from the host first" >&2; exit 1
 fi
-mkdir -p {home}; chmod 700 {home}; printf %s {uninstall} >{home}/uninstall; printf %s {tags} >{file}
+mkdir -p {home}; chmod 700 {home}; printf %s {uninstall} >{script}; printf %s {tags} >{file}
 """
 _READ_TAGS = f"""echo; cat {_TAGS} 2>/dev/null || {{ printf '{{}}\\nnull'; exit; }}
 echo; [ {AGENT_CONFIG_PATH} -nt {_TAGS} ] && tr -d '\\n' <{AGENT_CONFIG_PATH} || printf null
@@ -82,7 +82,9 @@ class SshProvider(Provider):
 
     async def start_machine(self, spec: MachineSpec) -> Instance:
         tags = _spell(spec.tags)
-        await self._shell(_CLAIM.format(home=HOME, file=_TAGS, tags=tags, uninstall=quote(UNINSTALL)))
+        await self._shell(
+            _CLAIM.format(home=HOME, file=_TAGS, script=UNINSTALL_PATH, tags=tags, uninstall=quote(UNINSTALL))
+        )
         instance = await self.describe(f"ssh:{self._target}")
         if spec.user_data:
             await self.run(instance, spec.user_data)
@@ -138,27 +140,10 @@ class SshProvider(Provider):
         return tags
 
     async def _shell(self, script: str, stdin: Path | None = None) -> str:
-        """As root.
-
-        The script travels ahead of its input, so that no secret shows among the host's processes.
-        """
-        body = script.encode()
-        reader = quote(f'f=$(mktemp); trap "rm $f" EXIT; head -c {len(body)} >$f; bash $f')
-        command = f'if [ "$(id -u)" = 0 ]; then sh -c {reader}; else sudo -n sh -c {reader}; fi'
         try:
-            async with await self._connect() as connection:
+            with closing(await self._connect()) as connection:
                 self._peer = connection.get_extra_info("peername")[0]
-                process = await connection.create_process(command, encoding=None)
-                process.stdin.write(body)
-                with (
-                    open(stdin or os.devnull, "rb") as file,
-                    suppress(BrokenPipeError),
-                ):  # it has failed already
-                    while data := file.read(limits.CHUNK_BYTES):
-                        process.stdin.write(data)
-                        await process.stdin.drain()
-                    process.stdin.write_eof()
-                stdout, stderr = await process.communicate()
+                return await run_as_root(connection, self._target, script, stdin)
         except asyncssh.HostKeyNotVerifiable:
             raise Refused(
                 f"the key of {self._host} is unknown or has changed; check it by logging in with ssh"
@@ -167,11 +152,6 @@ class SshProvider(Provider):
             raise CoveyError(
                 f"cannot log in to {self._target}: {str(error) or 'it does not answer'}"
             ) from None
-        if process.returncode:
-            raise Refused(
-                f"cannot use {self._target}: {' '.join(stderr.decode(errors='replace').splitlines()[-3:])}"
-            )
-        return stdout.decode(errors="replace")
 
     async def _connect(self) -> asyncssh.SSHClientConnection:
         """With the user's own SSH configuration, keys, agent and known hosts."""

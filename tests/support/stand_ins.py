@@ -1,0 +1,97 @@
+"""Where nothing boots, LXD containers take the instances' addresses, and run their user data.
+
+The cloud's networks are to lie in `PRIVATE` and `PUBLIC`, which are parts of LXD's that it does not lease.
+"""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import msgspec
+from tests.support.charms import shell_charm
+from tests.support.cli import eventually, page
+
+from covey.client import Home
+
+PRIVATE, PUBLIC = "{}.208/28", "{}.224/28"
+QUIET = "--model-default", "charmhub-url="
+
+_SERVE = "echo $JUJU_MODEL_UUID >/srv/index.html; systemd-run python3 -m http.server -d /srv 80; open-port 80"
+
+
+@contextmanager
+def standing_in(lxd, instances, user_data, set_up="true"):
+    """`instances()` gives the addresses of each that is running, by its id."""
+    done, booted = threading.Event(), {}
+
+    def follow():
+        while not done.wait(0.3):
+            present = instances()
+            for id in booted.keys() - present.keys():
+                del booted[id]
+                lxd("delete", "--force", f"vm-{id}")
+            for id, addresses in present.items():
+                shell = "exec", f"vm-{id}", "--", "sh", "-ec"
+                if is_new := id not in booted:
+                    booted[id] = set()
+                    lxd("launch", "-q", "debian12", f"vm-{id}")
+                    lxd(*shell, f"until ip route | grep -q default; do sleep 0.1; done; {set_up}")
+                for address in addresses - booted[id]:
+                    lxd(*shell, f"ip address add {address}/24 dev eth0")
+                booted[id] |= addresses
+                if is_new:
+                    lxd(*shell, "cat >/data; chmod +x /data; /data", input=user_data(id))
+
+    with ThreadPoolExecutor(1) as thread:
+        following = thread.submit(follow)
+        try:
+            yield
+        finally:
+            done.set()
+            following.result()
+
+
+def two_users_share(users, lxd, access, folder, holdings, openings):
+    """One's controller runs on the cloud, and the other's on this host. Both have the same names.
+
+    Straight from the cloud, `holdings()` gives the ids of all that it has, and `openings(id)` the TCP
+    ports that are open to all on an instance.
+    """
+    (first, second), cloud, bystanders = users, access.cloud, holdings()
+    from_here = msgspec.structs.replace(cloud, config=cloud.config | {"controller-address": f"{lxd.net}.254"})
+    for user, known_as in ((first, cloud), (second, from_here)):
+        with Home(user.home).edit() as known:
+            known.clouds[cloud.name] = known_as
+            known.credentials[cloud.name] = {access.credential.name: access.credential}
+    charm = shell_charm(folder, "site", {"start": _SERVE})
+
+    def serve(user):
+        user("deploy", charm, "--base", "debian@12")
+        user("expose", "site")
+        user("wait", "--timeout", "3m")
+        machine = user.json("status")["machines"]["0"]
+        eventually(lambda: openings(machine["instance-id"]) == {80})
+        return machine["dns-name"], user.json("show-model")["default"]["model-uuid"]
+
+    second("bootstrap", "local", "staging", *QUIET)
+    second("destroy-model", "default", "--no-prompt")
+    second("add-model", "default", cloud.name)
+    address, model = serve(second)
+    theirs = holdings()
+
+    first("bootstrap", cloud.name, "staging", "--bootstrap-base", "debian@12", *QUIET)
+    own = first.json("status", "-m", "admin")["machines"]["0"]
+    (endpoint,) = Home(first.home).read().account().api_endpoints
+    assert endpoint == f"{own['dns-name']}:17070" and int(own["dns-name"].rpartition(".")[2]) >= 224
+    assert openings(own["instance-id"]) == {17070, 17071, 17072}
+    inside = lxd("exec", f"vm-{own['instance-id']}", "--", "sh", "-c", "ss -tlnH; ls /run")
+    assert ":17070" in inside and ":17074" not in inside and "covey-door" not in inside
+    other_address, other_model = serve(first)
+    assert page(other_address, 80) == other_model != model
+    assert first.json("cloud-resources", "--orphans") == second.json("cloud-resources", "--orphans") == []
+
+    first("destroy-controller", "staging", "--destroy-all-models", "--no-prompt")
+    assert holdings() == theirs > bystanders
+    assert page(address, 80) == model
+    second("kill-controller", "staging", "--no-prompt")
+    assert holdings() == bystanders
