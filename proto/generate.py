@@ -21,3 +21,5 @@ class GenerateStubs(BuildHookInterface):
             env={**os.environ, "PATH": path},
             check=True,
         )
+        stub = folder / "covey_proto/offers_pb2_grpc.pyi"
+        stub.write_text("# mypy: ignore-errors\n" + stub.read_text())

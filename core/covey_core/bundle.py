@@ -18,6 +18,12 @@ class BundleMachine(Struct, frozen=True, omit_defaults=True):
     annotations: dict[str, str] = {}
 
 
+class BundleOffer(Struct, frozen=True, omit_defaults=True):
+    endpoints: tuple[str, ...]
+    acl: dict[str, str] = {}
+    """A level of access for each user."""
+
+
 class BundleApplication(Struct, frozen=True, omit_defaults=True):
     charm: str
     """An absolute path, or a bare name to look up in the catalog and Charmhub."""
@@ -39,6 +45,7 @@ class BundleApplication(Struct, frozen=True, omit_defaults=True):
     """An absolute path, or a revision in the store."""
     bindings: dict[str, str] = {}
     annotations: dict[str, str] = {}
+    offers: dict[str, BundleOffer] = {}
 
 
 class Bundle(Struct, frozen=True, omit_defaults=True):
@@ -48,3 +55,5 @@ class Bundle(Struct, frozen=True, omit_defaults=True):
     """Each side is APPLICATION or APPLICATION:ENDPOINT."""
     unmet: tuple[str, ...] = ()
     """What the bundle needs and Covey lacks, each with its file and line. Any entry stops a deployment."""
+    saas: dict[str, str] = {}
+    """The URL of each offer to consume, by the name that it gets."""

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterable
 
-from covey_core.errors import NotFound, Refused
+from covey_core.charm import IMPLICIT_ENDPOINTS, Endpoint
+from covey_core.cloud import Instance
+from covey_core.errors import AlreadyExists, NotFound, Refused
 from covey_core.names import application_of, natural
 from covey_core.options import Value, effective
 from covey_core.ports import OpenPort
 from covey_core.records import Application, Bag, Charm, Leadership, Relation, Secret, Unit, UnitStatus, bag_id
+from covey_core.records.offers import Offer, Saas
 from covey_core.state import R, Records
 from covey_core.view import leader_term
 
@@ -17,6 +20,36 @@ def in_order(records: Iterable[R]) -> list[R]:
 
 def charm_of(records: Records, application: str) -> Charm:
     return records.need(Charm, records.need(Application, application).charm)
+
+
+def endpoints_of(records: Records, name: str) -> dict[str, Endpoint]:
+    """Those of an application, or of a consumed offer."""
+    saas = records.get(Saas, name)
+    return saas.endpoints if saas else IMPLICIT_ENDPOINTS | charm_of(records, name).meta.endpoints
+
+
+def live_offers(records: Records) -> list[Offer]:
+    return in_order(offer for offer in records.all(Offer) if not offer.dying)
+
+
+def offered_endpoints(records: Records, offer: Offer) -> dict[str, Endpoint]:
+    declared = endpoints_of(records, offer.application)
+    return {name: declared[name] for name in offer.endpoints}
+
+
+def check_name_free(records: Records, name: str, advice: str) -> None:
+    """Applications, consumed offers and consumers all go by one set of names."""
+    if existing := records.get(Application, name) or records.get(Saas, name):
+        advice = "wait until its removal ends" if existing.dying else advice
+        raise AlreadyExists(f'{existing.kind} "{name}" already exists; {advice}')
+    if records.has(Relation, "applications", name):
+        raise AlreadyExists(f'"{name}" is the name of a consumer in another model')
+
+
+def addresses_in(relation: Relation | None, instance: Instance) -> tuple[str, list[str]]:
+    """Where the far side reaches a machine, and the subnets from which it sees the machine's traffic come."""
+    address = instance.reachable_at if relation and relation.remote else instance.address
+    return address, list(relation.via if relation else ()) or [f"{address}/32"]
 
 
 def config_of(records: Records, application: str) -> dict[str, Value]:

@@ -11,9 +11,10 @@ from covey_core.documents.plans import Plan, PlannedChange
 from covey_core.lookups import charm_of, relations_in_order
 from covey_core.names import natural
 from covey_core.records import Application, Machine, Model, Relation, Secret, Storage, Unit
+from covey_core.records.offers import Offer, Outbound, Saas
 from covey_core.state import Change, Key, Record, Records, Transaction
 
-_SHOWN: tuple[type[Record], ...] = (Model, Application, Machine, Unit, Storage, Relation, Secret)
+_SHOWN: tuple[type[Record], ...] = (Model, Application, Saas, Machine, Unit, Storage, Relation, Offer, Secret)
 _SETTINGS = ("config", "base", "constraints", "storage", "trust", "exposure", "annotations")
 
 
@@ -35,7 +36,9 @@ def plan(records: Transaction, command: Callable[[Transaction], object]) -> Plan
 
 
 def describe(records: Records, changes: Iterable[Change], released: Collection[str] = ()) -> Plan:
-    shown = [change for change in changes if change.key[0] in _SHOWN]
+    shown = [
+        change for change in changes if change.key[0] in _SHOWN and "@" not in change.key[1]
+    ]  # no copies
     shown.sort(
         key=lambda change: (
             not change.new,
@@ -60,6 +63,12 @@ def _play_out(tx: Transaction) -> None:
     for relation in tx.all(Relation):
         if relation.dying:
             removal.end_relation(tx, relation.id, force=True)
+    for outbound in tx.all(Outbound):
+        if outbound.ended:
+            removal.forget_outbound(tx, outbound.id)
+    for offer in tx.all(Offer):
+        if offer.dying:
+            tx.drop(Offer, offer.id)
     for held in tx.all(Storage):
         if held.leaving:
             storage.let_go(tx, held.id)
@@ -105,6 +114,10 @@ def _facts(records: Records, record: Record) -> Iterator[str]:
             yield f"beside {record.principal}" if record.principal else f"on machine {record.machine}"
         case Storage():
             yield f"{record.size}M of {record.pool} for {record.unit}"
+        case Saas():
+            yield record.url
+        case Offer():
+            yield f"{record.application}:{','.join(record.endpoints)}"
 
 
 def _differences(records: Records, old: Record, new: Record) -> Iterator[str]:
@@ -114,6 +127,8 @@ def _differences(records: Records, old: Record, new: Record) -> Iterator[str]:
         yield from _settings(old, new)
     elif isinstance(old, Storage) and isinstance(new, Storage) and old.unit != new.unit:
         yield f"attached to {new.unit}" if new.unit else f"detached from {old.unit}; its data is kept"
+    elif isinstance(new, Offer):
+        yield from _facts(records, new)
 
 
 def _settings(old: Application, new: Application) -> Iterator[str]:

@@ -7,6 +7,7 @@ from msgspec import Struct
 from covey_core.bundle import Bundle
 from covey_core.charm import Base
 from covey_core.constraints import Constraints
+from covey_core.crossing import Ticket
 from covey_core.directives import StorageDirective
 from covey_core.options import Value
 
@@ -94,6 +95,21 @@ class BundleDeployment(Spec, frozen=True):
     """Whether the others stand for those of the same number."""
     trust: bool = False
     force: bool = False
+    tickets: dict[str, Ticket] = {}
+    """For each of the bundle's `saas`."""
+
+
+class Integration(Spec, frozen=True):
+    first: str
+    second: str
+    via: tuple[str, ...] = ()
+    ticket: Ticket | None = None
+    """With one, `second` is only an endpoint of that offer, or empty."""
+
+
+class Consumption(Spec, frozen=True):
+    ticket: Ticket
+    alias: str = ""
 
 
 class Publication(Spec, frozen=True):

@@ -98,7 +98,8 @@ def test_an_exported_bundle_round_trips(bundle, cli, tmp_path):
         ("applications: {web: {trust: true}}", "add --trust"),
         ("applications: {web: {num_units: 999999}}", "cannot add 999999 units"),
         ("relations: [[web:db, aide]]", "no relations found"),
-        ("saas: {far: {url: a/b.c}}", "Covey lacks"),
+        ("applications: {web: {devices: {gpu: '1,gpu'}}}", "Covey lacks"),
+        ("applications: {web: {offers: {shop: {endpoints: [dbs]}}}}", 'did you mean "db"'),
     ],
 )
 def test_a_bundle_is_taken_whole_or_not_at_all(bundle, cli, overlay, words):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from msgspec import structs
 
 from covey_core import limits
-from covey_core.bundle import EVERYWHERE, Bundle, BundleApplication, BundleMachine
+from covey_core.bundle import EVERYWHERE, Bundle, BundleApplication, BundleMachine, BundleOffer
 from covey_core.charm import Base
 from covey_core.directives import StorageDirective
 from covey_core.errors import Invalid
@@ -187,13 +187,31 @@ def test_one_mistake_gives_one_problem(read, text, message):
         read(text)
 
 
+def test_offers_and_saas_are_read_and_written(read):
+    offering = one("offers: {o: {endpoints: [x], acl: {bob: consume}}}")
+    bundle = read(offering + "saas: {far: {url: 'c:bob/other.db'}}\nrelations: [[a, far]]")
+    assert bundle.saas == {"far": "c:bob/other.db"}
+    assert bundle.applications["a"].offers == {"o": BundleOffer(("x",), {"bob": "consume"})}
+    assert read(write_bundle(bundle)) == bundle
+    for text, words in {
+        offering + "saas: {far: {url: db}}": "is not an offer's URL",
+        offering + "saas: {far: {url: 'other.db:x'}}": "names an endpoint",
+        offering + "saas: {far: {uri: other.db}}": 'did you mean "url"',
+        offering.replace("consume", "write"): "consume",
+        offering.replace("[x]", "[]"): 'needs its "endpoints"',
+    }.items():
+        with pytest.raises(Invalid, match=words):
+            read(text)
+
+
 def test_what_covey_cannot_deploy_is_unmet(read, tmp_path):
     fields = (
-        "num_units: 1, to: [zone=a], devices: {gpu: '1,gpu'}, offers: {o: {endpoints: [x]}}, "
+        "num_units: 1, to: [zone=a], devices: {gpu: '1,gpu'}, "
+        "offers: {o: {endpoints: [x], acl: {everyone@external: read}}}, "
         "exposed-endpoints: {x: {expose-to-spaces: [dmz]}}"
     )
     bundle = read(one(fields) + "saas: {far: {url: other.db}}\nrelations: [[a, far]]")
-    assert len(bundle.unmet) == 5
+    assert len(bundle.unmet) == 4
     assert f'placement by zone ("applications.a.to", at {tmp_path}/bundle.yaml:2)' in bundle.unmet
     assert read("bundle: kubernetes\n" + one("scale: 1, placement: a=b")).unmet[0].startswith("Kubernetes")
 

@@ -151,9 +151,14 @@ def test_any_wrong_shape_gets_a_located_verdict(name):
 
 def test_the_command(tmp_path):
     covey = Cli(tmp_path / "home")
-    write({"saas.yaml": "saas: {far: {url: a.b}}", "bad.yaml": 'applications:\n  web: {trust: "\\e[2J"}'})
-    assert covey("validate", tmp_path, "--overlay", tmp_path / "saas.yaml").splitlines() == [
-        f"WARNING {tmp_path}/saas.yaml:1: saas.far: needs offers from other models, which Covey lacks",
+    write(
+        {
+            "gpu.yaml": "applications: {web: {devices: {gpu: a}}}",
+            "bad.yaml": 'applications:\n  web: {trust: "\\e[2J"}',
+        }
+    )
+    assert covey("validate", tmp_path, "--overlay", tmp_path / "gpu.yaml").splitlines() == [
+        f"WARNING {tmp_path}/gpu.yaml:1: applications.web.devices: needs devices, which Covey lacks",
         f"{tmp_path}: valid bundle",
     ]
     done = covey.run("validate", tmp_path / "bad.yaml")

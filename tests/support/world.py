@@ -49,6 +49,7 @@ class World:
         pools = {"local": ("filesystem",)}
         self.records.put(Model(id="uuid", name="test", owner="admin", cloud="local", created=0, pools=pools))
         self.changes = []
+        self.listener = lambda change: None
         self.now = 0
         self._ids = map("{:020}".format, itertools.count())
 
@@ -60,6 +61,8 @@ class World:
             tx.undo()
             raise
         self.changes = tx.changes()
+        for change in self.changes:
+            self.listener(change)
         return result
 
     def new_id(self):

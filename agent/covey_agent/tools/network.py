@@ -6,9 +6,9 @@ from covey_agent.hooks.context import HookContext
 from covey_agent.tools.relations import chosen_relation
 from covey_agent.tools.tool import Arguments, Usage, tool
 from covey_core.errors import Invalid, NotFound, Refused
-from covey_core.lookups import check_ports
+from covey_core.lookups import addresses_in, check_ports
 from covey_core.ports import OpenPort, PortRange
-from covey_core.records import UnitStatus
+from covey_core.records import Relation, UnitStatus
 
 
 @tool("unit-get", "private-address|public-address", prints="smart")
@@ -27,13 +27,15 @@ async def unit_get(context: HookContext, arguments: Arguments) -> str:
 )
 async def network_get(context: HookContext, arguments: Arguments) -> Any:
     (binding,) = arguments.positional(1, 1)
-    if "relation" in arguments.values:
-        chosen_relation(context, arguments)
+    relation = None
+    if "relation" in arguments.values or (context.hook and context.hook.endpoint == binding != ""):
+        relation = context.view.get(Relation, chosen_relation(context, arguments)[0])
     if binding not in context.charm.meta.bindings:
         raise NotFound(f'no network config found for binding "{binding}"')
     instance = context.instance
-    address, egress = instance.address, [f"{instance.address}/32"]
-    selected = {flag: egress if flag == "egress-subnets" else address for flag in arguments.switches}
+    address, (ingress, egress) = instance.address, addresses_in(relation, instance)
+    special = {"egress-subnets": egress, "ingress-address": ingress}
+    selected = {flag: special.get(flag, address) for flag in arguments.switches}
     if selected:
         return selected if len(selected) > 1 else selected.popitem()[1]
     bound = {"hostname": "", "value": address, "cidr": instance.cidr}
@@ -45,7 +47,7 @@ async def network_get(context: HookContext, arguments: Arguments) -> Any:
     if arguments.values["format"] != "json":
         bound["address"] = address
         interface |= {"macaddress": instance.mac, "interfacename": instance.interface}
-    return {"bind-addresses": [interface], "egress-subnets": egress, "ingress-addresses": [address]}
+    return {"bind-addresses": [interface], "egress-subnets": egress, "ingress-addresses": [ingress]}
 
 
 @tool("open-port", "PORT[-PORT][/PROTOCOL]|icmp", "endpoints=")

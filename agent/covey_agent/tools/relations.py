@@ -8,7 +8,7 @@ from covey_core.errors import Denied
 from covey_core.hook_commit import edited
 from covey_core.names import application_of, natural
 from covey_core.progress import RelationProgress
-from covey_core.records import Bag, bag_id
+from covey_core.records import Bag, Relation, bag_id
 from covey_proto.agent_pb2 import Question
 
 
@@ -91,5 +91,5 @@ async def relation_set(context: HookContext, arguments: Arguments) -> None:
 @tool("relation-model-get", "", "relation,r=", prints="smart")
 async def relation_model_get(context: HookContext, arguments: Arguments) -> dict[str, str]:
     arguments.positional(0, 0)
-    chosen_relation(context, arguments)
-    return {"uuid": context.services.config.model}
+    relation = context.view.get(Relation, chosen_relation(context, arguments)[0])
+    return {"uuid": (relation.remote_model if relation else "") or context.services.config.model}

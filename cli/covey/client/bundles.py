@@ -9,10 +9,12 @@ import msgspec
 
 from covey.client.calls import Calls, Report, quiet, spec_request
 from covey.client.charms import Charms
+from covey.client.offers import Offers
 from covey_core.bundle import Bundle, BundleApplication
 from covey_core.commands.bundles import check_deployable
 from covey_core.documents.plans import Plan, PlannedChange
 from covey_core.errors import CoveyError, abridge
+from covey_core.offer_urls import OfferUrl
 from covey_core.specs import BundleDeployment, StoredCharm
 from covey_formats.bundle import read_bundle, write_bundle
 from covey_proto import client_pb2 as pb
@@ -39,10 +41,22 @@ class Bundles:
     ) -> Plan:
         """Adds and changes what differs, all or nothing, and removes nothing. Returns what it did."""
         bundle = read_bundle(Path(path), list(map(Path, overlays)))
-        spec = BundleDeployment(bundle, {}, dict(machines), existing, trust, force)
+        spec = BundleDeployment(bundle, {}, dict(machines), existing, trust, force, {})
         check_deployable(spec)
+        offers = Offers(self._calls)
+        spec.tickets.update(
+            {name: await offers.ticket(OfferUrl.parse(url)) for name, url in bundle.saas.items()}
+        )
         spec.charms.update(await self._charms(bundle.applications, report))
         done = await self._calls.change("DeployBundle", spec_request(spec))
+        for name, offer in (pair for one in bundle.applications.values() for pair in one.offers.items()):
+            for user, level in offer.acl.items():
+                try:
+                    await offers.grant(user, level, name)
+                except CoveyError as error:
+                    raise type(error)(
+                        f'the bundle is deployed, but not the acl of "{name}": {error}'
+                    ) from None
         return Plan([msgspec.json.decode(change, type=PlannedChange) for change in done])
 
     async def export(self) -> str:

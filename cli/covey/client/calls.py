@@ -29,14 +29,16 @@ class Calls:
         self.connection = connection
         self.stub = connection.stub
         self.model = model
-        self._dry_run = dry_run
+        self.home = connection._home
+        self.dry_run = dry_run
 
-    async def change(self, method: str, request: Any) -> list[str]:
+    async def change(self, method: str, request: Any, stub: Any = None) -> list[str]:
+        """`stub` is for a method of another service than `Client`."""
         request.model, request.request_id = self.model, request_id()
-        if self._dry_run:
+        if self.dry_run:
             trial = pb.DryRunRequest(method=method, request=request.SerializeToString())
             raise Planned((await self.connection.call(self.stub.DryRun, trial)).json)
-        return list((await self.connection.call(getattr(self.stub, method), request)).names)
+        return list((await self.connection.call(getattr(stub or self.stub, method), request)).names)
 
     async def read(
         self,

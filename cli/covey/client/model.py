@@ -1,5 +1,7 @@
 """A model, as a client sees it. Each method that changes it returns once the change is durable."""
 
+import asyncio
+import itertools
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
@@ -20,7 +22,8 @@ from covey_core.documents.logs import LogLine
 from covey_core.documents.plans import Plan
 from covey_core.documents.status import ModelInfo, Status
 from covey_core.documents.tasks import TaskResult
-from covey_core.errors import Invalid, NotFound, Refused, TimedOut
+from covey_core.errors import Invalid, NotFound, Refused, TimedOut, abridge
+from covey_core.offer_urls import is_offer_url
 from covey_core.options import Setting, Value
 from covey_core.specs import Deployment, Refresh, StoredCharm
 from covey_proto import client_pb2 as pb
@@ -29,12 +32,14 @@ from covey_proto.values import to_messages
 if TYPE_CHECKING:
     from covey.client.bundles import Bundles
     from covey.client.charms import Charms
+    from covey.client.offers import Offers
     from covey.client.secrets import Secrets
     from covey.client.ssh import Ssh
     from covey.client.storage import Storage
     from covey.client.tasks import Tasks
 
 _READ_LOG_SECONDS = 3600
+_ASK_AGAIN_SECONDS = 0.005
 
 
 class Model:
@@ -62,6 +67,12 @@ class Model:
         from covey.client.charms import Charms
 
         return Charms(self._calls)
+
+    @property
+    def offers(self) -> "Offers":
+        from covey.client.offers import Offers
+
+        return Offers(self._calls)
 
     @property
     def secrets(self) -> "Secrets":
@@ -112,7 +123,19 @@ class Model:
         def request() -> pb.WaitRequest:
             return pb.WaitRequest(model=self.uuid, seconds=max(deadline - time.monotonic(), 0))
 
-        await self._connection.call(self._stub.Wait, request, timeout + 3)
+        for attempt in itertools.count():
+            await self._connection.call(self._stub.Wait, request, max(deadline - time.monotonic(), 0) + 3)
+            try:
+                causes = await self.offers.in_transit()
+            except NotFound:  # it was being destroyed
+                return
+            if not causes:
+                return
+            if time.monotonic() > deadline:
+                raise TimedOut(
+                    "timed out, and work is still pending:\n  " + abridge(causes, separator="\n  ")
+                )
+            await asyncio.sleep(min(attempt, 50) * _ASK_AGAIN_SECONDS)
 
     async def cloud_resources(self, *, orphans: bool = False) -> list[Resource]:
         """All that carries this model's tags, from the cloud itself; or only what it has no record of."""
@@ -323,15 +346,21 @@ class Model:
 
         return await add_host(home or Home(), self._calls, self.account.uuid, target, private_key, force)
 
-    async def integrate(self, first: str, second: str) -> str:
-        """Each side is APPLICATION or APPLICATION:ENDPOINT. Returns the two endpoints that were joined."""
+    async def integrate(self, first: str, second: str, *, via: Sequence[str] = ()) -> str:
+        """Each side is APPLICATION[:ENDPOINT], or one an offer's URL. Returns the endpoints that were joined.
+
+        `via` gives the subnets from which an offer's model sees this one's traffic come.
+        """
+        if via or is_offer_url(first) or is_offer_url(second):
+            return await self.offers.integrate(first, second, via)
         return (await self._calls.change("Integrate", pb.RelationRequest(first=first, second=second)))[0]
 
     async def resolve(self, *units: str, retry: bool = True) -> None:
         """Runs failed hooks again, or counts them as done. With no units named, all that are in error."""
         await self._calls.change("Resolve", pb.ResolveRequest(units=units, retry=retry))
 
-    async def remove_relation(self, first: str, second: str, *, force: bool = False) -> None:
+    async def remove_relation(self, first: str, second: str = "", *, force: bool = False) -> None:
+        """By its two sides, as for `integrate`, or by its number alone."""
         await self._calls.change(
             "RemoveRelation", pb.RelationRequest(first=first, second=second, force=force)
         )

@@ -246,13 +246,14 @@ async def add_machine(args: Args) -> None:
 
 @command(
     argument("first", help="APPLICATION[:ENDPOINT]"),
-    argument("second", help="APPLICATION[:ENDPOINT]"),
+    argument("second", help="APPLICATION[:ENDPOINT], or [CONTROLLER:][OWNER/]MODEL.OFFER[:ENDPOINT]"),
+    listed("--via", help="the subnets from which an offer sees this model's traffic come", metavar="CIDR"),
     MODEL,
     example="web db",
 )
 async def integrate(args: Args) -> None:
     async with open_model(args.model) as model:
-        note(f"Integrated {await model.integrate(args.first, args.second)}")
+        note(f"Integrated {await model.integrate(args.first, args.second, via=args.via)}")
 
 
 @command(

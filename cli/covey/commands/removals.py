@@ -1,9 +1,20 @@
 """Commands that remove things from a model. Each returns once the removal has begun."""
 
 from covey.client import open_model
-from covey.commands.command import DESTROY_STORAGE, FORCE, MODEL, NO_PROMPT, Args, argument, command, flag
+from covey.commands.command import (
+    DESTROY_STORAGE,
+    FORCE,
+    MODEL,
+    NO_PROMPT,
+    Args,
+    BadUsage,
+    argument,
+    command,
+    flag,
+)
 from covey.commands.output import confirm_on_terminal
 from covey.commands.planning import PLANNING, Change, carry_out
+from covey_core.names import is_number
 
 
 async def _remove(args: Args, what: str, change: Change) -> None:
@@ -19,14 +30,16 @@ def _with_machines(names: list[str], args: Args) -> str:
 
 
 @command(
-    argument("first", help="APPLICATION[:ENDPOINT]"),
-    argument("second", help="APPLICATION[:ENDPOINT]"),
+    argument("first", help="APPLICATION[:ENDPOINT], or the relation's number alone"),
+    argument("second", help="APPLICATION[:ENDPOINT], or an offer's URL", nargs="?", default=""),
     flag("--force", help="remove it without waiting for its units to leave"),
     MODEL,
     *PLANNING,
     example="web db",
 )
 async def remove_relation(args: Args) -> None:
+    if not args.second and not is_number(args.first):
+        raise BadUsage("name both sides of the relation, or give its number")
     async with open_model(args.model) as model:
         await carry_out(
             model, args, lambda model: model.remove_relation(args.first, args.second, force=args.force)

@@ -20,10 +20,14 @@ def everything(status: Status, with_relations: bool, with_storage: bool) -> str:
     tables = [table(("Model", "Controller", "Cloud", "Status", "Timestamp"), [summary])]
     if reason := model.model_status.message:
         tables.append(printable(f"The model is suspended: {reason}"))
+    if status.application_endpoints:
+        tables.append(_saas(status))
     if status.applications:
         tables += [_applications(status), _units(status)]
     if status.machines:
         tables.append(machines(status))
+    if status.offers:
+        tables.append(_offers(status))
     if with_relations:
         tables.append(_relations(status))
     if with_storage and status.storage:
@@ -35,7 +39,7 @@ def everything(status: Status, with_relations: bool, with_storage: bool) -> str:
             tables.append(
                 printable("\n  | ".join([f"{name}: {unit.workload_status.message}", *output.splitlines()]))
             )
-    if not status.applications and not status.machines:
+    if not (status.applications or status.machines or status.application_endpoints):
         tables.append(f'Model "{model.name}" is empty.')
     return "\n\n".join(tables)
 
@@ -78,7 +82,13 @@ def _removals(status: Status) -> Iterator[tuple[str, str]]:
         for name, endpoint, one in _all_relations(status)
     ]
     machines = [(f"machine {id}", machine) for id, machine in status.all_machines()]
-    for things in (status.applications.items(), status.all_units(), relations, machines):
+    for things in (
+        status.application_endpoints.items(),
+        status.applications.items(),
+        status.all_units(),
+        relations,
+        machines,
+    ):
         yield from ((name, thing.waiting_for) for name, thing in things if thing.waiting_for)
 
 
@@ -105,6 +115,34 @@ def _applications(status: Status) -> str:
         for name, application in status.applications.items()
     )
     return table(("App", "Version", "Status", "Scale", "Charm", "Channel", "Rev", "Exposed", "Message"), rows)
+
+
+def _saas(status: Status) -> str:
+    rows = (
+        [
+            name,
+            one.application_status.current + " (dying)" * bool(one.life),
+            one.url,
+            one.application_status.message,
+        ]
+        for name, one in status.application_endpoints.items()
+    )
+    return table(("SAAS", "Status", "URL", "Message"), rows)
+
+
+def _offers(status: Status) -> str:
+    rows = (
+        [
+            name,
+            offer.application,
+            f"{offer.active_connected_count}/{offer.total_connected_count}",
+            ",".join(offer.endpoints),
+            ",".join(one.interface for one in offer.endpoints.values()),
+            offer.message,
+        ]
+        for name, offer in status.offers.items()
+    )
+    return table(("Offer", "App", "Connected", "Endpoints", "Interfaces", "Message"), rows)
 
 
 def _units(status: Status) -> str:

@@ -2,6 +2,8 @@
 
 import msgspec
 
+from covey_controller.api.access import require
+from covey_controller.api.offers import consume_command
 from covey_controller.api.replies import Command, change, decode, prepared_change, query
 from covey_controller.calls import Call
 from covey_controller.files import checked_meta
@@ -10,6 +12,7 @@ from covey_core.charm import Base
 from covey_core.commands import applications, bundles, machines, refresh, relations, removal, units
 from covey_core.constraints import parse_constraints
 from covey_core.errors import Invalid
+from covey_core.records import Offer
 from covey_core.reports import bundles as bundle_reports
 from covey_core.reports import details
 from covey_core.specs import BundleDeployment, Deployment, Refresh
@@ -38,8 +41,16 @@ async def deploy_bundle(call: Call, request: pb.SpecRequest) -> Command:
         raise Invalid("each of the bundle's applications needs its charm")
     metas = {charm.sha256: await checked_meta(shelf, charm) for charm in spec.charms.values()}
 
+    if spec.tickets.keys() != spec.bundle.saas.keys():
+        raise Invalid("each of the bundle's saas needs its ticket")
+    consumptions = [consume_command(call, ticket, name) for name, ticket in spec.tickets.items()]
+
     def command(tx: Transaction) -> list[str]:
+        for consume in consumptions:
+            consume(tx)
         bundles.deploy_bundle(tx, spec, metas)
+        if any(isinstance(change.new, Offer) for change in tx.changes()):
+            require(call, "admin", request.model)
         return [msgspec.json.encode(one).decode() for one in plan.describe(tx, tx.changes()).changes]
 
     return command

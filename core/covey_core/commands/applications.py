@@ -1,7 +1,6 @@
 """Deploying applications, and changing their settings."""
 
 from collections.abc import Collection, Mapping, Sequence
-from ipaddress import ip_network
 
 from msgspec.structs import replace
 
@@ -10,10 +9,10 @@ from covey_core.charm import DEFAULT_SPACE, Base, CharmMeta
 from covey_core.commands import storage, units
 from covey_core.commands.counters import check_count, take_number
 from covey_core.commands.models import check_accepts_workloads
-from covey_core.commands.relations import add_peer_relations
+from covey_core.commands.relations import add_peer_relations, parse_cidrs
 from covey_core.constraints import Constraints
-from covey_core.errors import AlreadyExists, Invalid, NotFound, Refused, abridge, suggest
-from covey_core.lookups import charm_of
+from covey_core.errors import Invalid, NotFound, Refused, abridge, suggest
+from covey_core.lookups import charm_of, check_name_free
 from covey_core.names import check_name
 from covey_core.options import Value, revise
 from covey_core.records import Application, Charm
@@ -25,9 +24,7 @@ def deploy(tx: Transaction, spec: Deployment, meta: CharmMeta) -> list[str]:
     """Returns the name of the application, then those of its units."""
     check_accepts_workloads(tx, spec.force)
     name = check_name("application", spec.name or meta.name)
-    if existing := tx.get(Application, name):
-        advice = "wait until its removal ends" if existing.dying else "use add-unit, or give another name"
-        raise AlreadyExists(f'application "{name}" already exists; {advice}')
+    check_name_free(tx, name, "use add-unit, or give another name")
     admit_charm(tx, spec.charm, meta, None if spec.force else spec.base)
     check_bindings(meta, spec.bindings)
     tx.put(
@@ -99,10 +96,7 @@ def trust(tx: Transaction, name: str, trusted: bool) -> None:
 def expose(tx: Transaction, name: str, endpoints: Sequence[str], cidrs: Sequence[str]) -> None:
     """No endpoints means all of them, and no CIDRs means everywhere."""
     _check_endpoints(charm_of(tx, name).meta, endpoints)
-    try:
-        networks = tuple(str(ip_network(cidr)) for cidr in cidrs) or EVERYWHERE
-    except ValueError as error:
-        raise Invalid(f"{error}; write a CIDR like 10.0.0.0/24") from None
+    networks = parse_cidrs(cidrs) or EVERYWHERE
     application = tx.need(Application, name)
     tx.put(replace(application, exposure=application.exposure | dict.fromkeys(endpoints or [""], networks)))
 

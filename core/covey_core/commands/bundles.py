@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from msgspec.structs import replace
 
 from covey_core.charm import CharmMeta
-from covey_core.commands import applications, relations, units
+from covey_core.commands import applications, offers, relations, units
 from covey_core.commands.machines import new_machine
 from covey_core.commands.models import check_accepts_workloads
 from covey_core.commands.refresh import refresh
@@ -21,7 +21,7 @@ from covey_core.state import Records, Transaction
 
 
 def deploy_bundle(tx: Transaction, spec: BundleDeployment, metas: Mapping[str, CharmMeta]) -> None:
-    """`metas` has each charm's metadata, by its SHA-256."""
+    """`metas` has each charm's metadata, by its SHA-256. The bundle's `saas` have been consumed."""
     bundle = spec.bundle
     check_accepts_workloads(tx, spec.force)
     check_deployable(spec)
@@ -85,6 +85,8 @@ def _settle_application(tx: Transaction, spec: BundleDeployment, name: str, meta
         applications.unexpose(tx, name, [])
     for endpoint, cidrs in wanted.exposure.items():
         applications.expose(tx, name, [endpoint], cidrs)
+    for offer, terms in wanted.offers.items():
+        offers.offer(tx, name, terms.endpoints, offer)
     now = tx.need(Application, name)
     tx.put(
         replace(

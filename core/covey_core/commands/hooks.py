@@ -7,7 +7,7 @@ from covey_core.commands.subordinates import add_subordinates
 from covey_core.directives import StorageDirective
 from covey_core.errors import Denied, Refused
 from covey_core.hook_commit import Announcements, Edits, HookCommit, Writes, edited
-from covey_core.lookups import belongs_in, check_ports
+from covey_core.lookups import addresses_in, belongs_in, check_ports
 from covey_core.records import (
     ApplicationStatus,
     Bag,
@@ -120,8 +120,8 @@ def _enter(tx: Transaction, unit: Unit, id: str) -> None:
         return
     if unit.application not in relation.applications:
         raise Denied("permission denied")
-    address = instance.address
-    values = {"egress-subnets": f"{address}/32", "ingress-address": address, "private-address": address}
+    address, egress = addresses_in(relation, instance)
+    values = {"egress-subnets": ",".join(egress), "ingress-address": address, "private-address": address}
     container = unit.container if relation.contained else ""
     tx.put(Bag(id=bag_id(id, unit.id), values=values, in_scope=True, container=container))
 

@@ -14,6 +14,7 @@ from covey_core.model_config import model_options, revise_model_config
 from covey_core.names import check_name
 from covey_core.options import Value
 from covey_core.records import Application, CloudEntry, Controller, Machine, Model, ModelEntry, Storage
+from covey_core.records.offers import Outbound, Saas
 from covey_core.specs import Fate
 from covey_core.state import Records, Transaction
 
@@ -107,13 +108,14 @@ def _empty(tx: Transaction, force: bool, fate: Fate) -> None:
         tx.put(replace(storage, fate=fate))
     tx.put(replace(model, dying=True))
     removal.remove_applications(tx, [application.id for application in tx.all(Application)], force)
+    removal.remove_saas(tx, [saas.id for saas in tx.all(Saas)], force)
     for machine in tx.all(Machine):
         tx.put(replace(machine, forced=force))
         removal.release_machine(tx, machine.id)
 
 
 def is_empty(records: Records) -> bool:
-    if records.count(Application) or records.count(Storage) or records.count(Machine) > 1:
+    if any(records.count(kind) for kind in (Application, Storage, Outbound)) or records.count(Machine) > 1:
         return False
     return all(machine.role == "controller" for machine in records.all(Machine))
 

@@ -8,7 +8,7 @@ from covey_core.commands.relations import add_peer_relations
 from covey_core.errors import Invalid, Refused
 from covey_core.lookups import charm_of
 from covey_core.options import coerce
-from covey_core.records import Application, Relation, Storage, Unit
+from covey_core.records import Application, Offer, Relation, Storage, Unit
 from covey_core.specs import Refresh, ResourceFile
 from covey_core.state import Transaction
 
@@ -77,10 +77,16 @@ def _digests(resources: dict[str, ResourceFile]) -> dict[str, str]:
 
 
 def _fit_relations(tx: Transaction, name: str, old: CharmMeta, new: CharmMeta) -> None:
+    def stays(endpoint: str) -> bool:
+        was, now = ((IMPLICIT_ENDPOINTS | meta.endpoints).get(endpoint) for meta in (old, new))
+        return bool(was and now and replace(was, limit=0) == replace(now, limit=0))
+
+    for offer in tx.find(Offer, "application", name):
+        if not offer.dying and not all(map(stays, offer.endpoints)):
+            raise Refused(f'the new charm would break the offer "{offer.id}"; change or remove that first')
     for relation in tx.find(Relation, "applications", name):
         end = relation.near(name)
-        was, now = ((IMPLICIT_ENDPOINTS | meta.endpoints).get(end.endpoint) for meta in (old, new))
-        if relation.dying or (was and now and replace(was, limit=0) == replace(now, limit=0)):
+        if relation.dying or stays(end.endpoint):
             continue
         if end.role != "peer":
             raise Refused(f'the new charm would break the relation "{relation}"; remove that first')

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from covey_core.commands import secrets, storage
 from covey_core.commands.leadership import hand_over
 from covey_core.commands.tasks import finish_task
+from covey_core.crossing import FAREWELL_SECONDS
 from covey_core.errors import Refused, abridge
 from covey_core.names import application_of
 from covey_core.records import (
@@ -31,6 +32,7 @@ from covey_core.records import (
     Verdict,
     bag_id,
 )
+from covey_core.records.offers import Admission, Inbound, Offer, Outbound, Saas
 from covey_core.state import Transaction
 
 
@@ -38,11 +40,51 @@ def remove_applications(
     tx: Transaction, names: Iterable[str], force: bool, destroy_storage: bool = False
 ) -> None:
     for application in {name: tx.need(Application, name) for name in names}.values():
+        for offer in tx.find(Offer, "application", application.id):
+            end_offer(tx, offer, force or tx.only(Model).dying)
         tx.put(replace(application, dying=True))
         _end_units(tx, tx.find(Unit, "application", application.id), force, destroy_storage)
         for relation in tx.find(Relation, "applications", application.id):
             end_relation(tx, relation.id, force)
         _collect_application(tx, application.id)
+
+
+def end_offer(tx: Transaction, offer: Offer, with_relations: bool) -> None:
+    connections = tx.find(Inbound, "offer", offer.id)
+    if connections and not with_relations:
+        raise Refused(
+            f'offer "{offer.id}" of {offer.application} has {len(connections)} relation(s); '
+            "remove those first (see `offers`), or add --force"
+        )
+    for inbound in connections:
+        end_relation(tx, inbound.id, force=False)
+    for admission in tx.find(Admission, "offer", offer.id):
+        tx.drop(Admission, admission.id)
+    tx.put(replace(offer, dying=True))
+
+
+def remove_saas(tx: Transaction, names: Iterable[str], force: bool) -> None:
+    for saas in {name: tx.need(Saas, name) for name in names}.values():
+        tx.put(replace(saas, dying=True))
+        for relation in tx.find(Relation, "applications", saas.id):
+            end_relation(tx, relation.id, force)
+        for outbound in tx.find(Outbound, "saas", saas.id):
+            _end_outbound(tx, outbound, force)
+        _collect_saas(tx, saas.id)
+
+
+def _end_outbound(tx: Transaction, outbound: Outbound, force: bool) -> None:
+    deadline = tx.now + FAREWELL_SECONDS if force or tx.only(Model).dying else None
+    tx.put(replace(outbound, ended=True, deadline=outbound.deadline or deadline))
+
+
+def forget_outbound(tx: Transaction, id: str) -> None:
+    """Once the far side knows that the relation has ended, or cannot be told."""
+    if outbound := tx.get(Outbound, id):
+        tx.drop(Outbound, id)
+        if tx.get(Relation, id):
+            end_relation(tx, id, force=False)
+        _collect_saas(tx, outbound.saas)
 
 
 def remove_units(tx: Transaction, names: Iterable[str], force: bool, destroy_storage: bool = False) -> None:
@@ -99,8 +141,12 @@ def end_relation(tx: Transaction, id: str, force: bool) -> None:
     tx.put(relation)
     if relation.principal:
         _end_unneeded_subordinates(tx, relation.principal, relation.far(relation.principal).application)
-    if force:
-        for bag in tx.find(Bag, "member_of", id):
+    tx.drop(Inbound, id)
+    if outbound := tx.get(Outbound, id):
+        _end_outbound(tx, outbound, force)
+    # Another model's units hold nothing here, so that neither side ever waits for the other's hooks.
+    for bag in tx.find(Bag, "member_of", id):
+        if force or application_of(bag.owner) == relation.remote:
             tx.put(replace(bag, in_scope=False))
     _collect_relation(tx, id)
 
@@ -162,6 +208,13 @@ def _collect_relation(tx: Transaction, id: str) -> None:
         tx.drop(Bag, bag.id)
     for application in relation.applications:
         _collect_application(tx, application)
+    _collect_saas(tx, relation.remote)
+
+
+def _collect_saas(tx: Transaction, name: str) -> None:
+    saas = tx.get(Saas, name)
+    if saas and saas.dying and not (tx.has(Relation, "applications", name) or tx.has(Outbound, "saas", name)):
+        tx.drop(Saas, name)
 
 
 def _collect_application(tx: Transaction, name: str) -> None:

@@ -5,10 +5,12 @@ from collections.abc import Callable, Iterable
 from msgspec.structs import replace
 
 from covey_core import limits
+from covey_core.crossing import HELD_REVISIONS, Loan
 from covey_core.errors import AlreadyExists, Denied, Invalid, NotFound, suggest
 from covey_core.names import application_of, check_name
 from covey_core.records import (
     Application,
+    Bag,
     Grant,
     Relation,
     Revision,
@@ -16,8 +18,11 @@ from covey_core.records import (
     SecretContent,
     Tracker,
     Unit,
+    bag_id,
     content_id,
 )
+from covey_core.records.offers import Hold
+from covey_core.records.secrets import copy_id
 from covey_core.secrets import (
     ROTATIONS,
     Content,
@@ -79,16 +84,18 @@ def edit_as_unit(tx: Transaction, vault: Vault, unit: Unit, leads: bool, id: str
 def read(tx: Transaction, vault: Vault, unit: Unit, query: SecretQuery) -> Content:
     """A unit goes on reading the revision that it first read, until it refreshes."""
     labelled = _labelled(tx, unit, query.label) if query.label else ""
-    secret = tx.get(Secret, query.id or labelled)
+    wanted = bare_id(query.id) if query.id else labelled
+    id = f"{wanted}:{unit.id}"
+    old = tx.get(Tracker, id)
+    secret = tx.get(Secret, old.source if old else wanted) or _copy_for(tx, wanted, unit.id)
     if not secret:
         raise NotFound(f'secret "{query.id or query.label}" not found')
     if not _may_read(secret, unit.id):
         raise Denied("permission denied")
-    if labelled not in ("", secret.id):
+    if labelled not in ("", wanted):
         raise AlreadyExists(f'secret with label "{query.label}" already exists')
-    id, latest = f"{secret.id}:{unit.id}", secret.latest.number
-    old = tx.get(Tracker, id)
-    tracker = old or Tracker(id=id, revision=latest, latest=latest, told=latest)
+    latest = secret.latest.number
+    tracker = old or Tracker(id=id, revision=latest, latest=latest, told=latest, lent_by=secret.lent_by)
     if query.mode == "refresh" or not tx.get(SecretContent, tracker.content):
         tracker = replace(tracker, revision=latest, told=latest)
     tx.put(tracker if labelled else replace(tracker, label=query.label or tracker.label))
@@ -130,12 +137,45 @@ def forget_holder(tx: Transaction, name: str) -> None:
         _store(tx, replace(secret, revisions=()))
     for tracker in tx.find(Tracker, "unit", name):
         tx.drop(Tracker, tracker.id)
-        _sort_revisions(tx, tx.need(Secret, tracker.secret))
+        _sort_revisions(tx, tx.need(Secret, tracker.source))
     _end_grants(tx, tx.find(Secret, "subjects", name), lambda grant: grant.subject == name)
 
 
 def forget_relation(tx: Transaction, id: str) -> None:
+    for copy in tx.find(Secret, "lent_by", id):
+        _store(tx, replace(copy, revisions=()))
     _end_grants(tx, tx.find(Secret, "relations", id), lambda grant: grant.relation == id)
+
+
+def forget_grant(tx: Transaction, ended: Grant) -> None:
+    _end_grants(tx, tx.find(Secret, "subjects", ended.subject), lambda grant: grant == ended)
+
+
+def keep_copy(tx: Transaction, vault: Vault, relation: Relation, of: str, loan: Loan | None) -> None:
+    """Of another model's secret. It has the latest revision, and those that units here still track."""
+    id, near = copy_id(of, relation.id), relation.far(relation.remote).application
+    old = tx.get(Secret, id) or Secret(
+        id=id, owner=relation.remote, created=tx.now, updated=tx.now, auto_prune=True
+    )
+    if not loan:
+        _store(tx, replace(old, revisions=()))
+        return
+    check_content(loan.content)
+    *earlier, latest = loan.revisions
+    known = {revision.number: revision for revision in old.revisions}
+    kept = [known[number] for number in sorted((known.keys() & earlier) - {latest})]
+    tx.put(SecretContent(id=content_id(id, latest), sealed=vault.seal(id, loan.content)))
+    grants = tuple(Grant(near + member, relation.id) for member in sorted(set(loan.readers)))
+    _store(tx, replace(old, revisions=(*kept, known.get(latest, Revision(latest, tx.now))), grants=grants))
+
+
+def hold(tx: Transaction, relation: str, id: str, revisions: Iterable[int]) -> None:
+    """Notes which revisions another model uses, so that the owner gets no `secret-remove` for them."""
+    secret = tx.get(Secret, id)
+    if secret and relation in secret.relations:
+        held = sorted({one.number for one in secret.revisions}.intersection(revisions))
+        tx.put(Hold(id=copy_id(id, relation), revisions=tuple(held[-HELD_REVISIONS:])))
+        _sort_revisions(tx, secret)
 
 
 def _end_grants(tx: Transaction, secrets: list[Secret], ends: Callable[[Grant], bool]) -> None:
@@ -167,11 +207,15 @@ def _apply(tx: Transaction, vault: Vault, id: str, edit: SecretEdit) -> None:
 
 def _store(tx: Transaction, secret: Secret) -> None:
     """Brings the trackers into line. A secret with no revisions is removed."""
-    for tracker in tx.find(Tracker, "secret", secret.id):
+    for tracker in tx.find(Tracker, "source", secret.id):
         if secret.revisions and _may_read(secret, tracker.unit):
             tx.put(replace(tracker, latest=secret.latest.number))
         else:
             tx.drop(Tracker, tracker.id)
+    granted = set(secret.relations if secret.revisions else ())
+    for held in tx.find(Hold, "secret", secret.id):
+        if held.relation not in granted:
+            tx.drop(Hold, held.id)
     _sort_revisions(tx, secret)
 
 
@@ -179,8 +223,13 @@ def _sort_revisions(tx: Transaction, secret: Secret) -> None:
     """Marks the revisions that nobody uses, and drops the oldest of them."""
     kept: list[Revision] = []
     room = 0 if secret.auto_prune else limits.UNUSED_SECRET_REVISIONS
+    held = {number for one in tx.find(Hold, "secret", secret.id) for number in one.revisions}
     for revision in reversed(secret.revisions):
-        if not kept or tx.has(Tracker, "content", content_id(secret.id, revision.number)):
+        if (
+            not kept
+            or revision.number in held
+            or tx.has(Tracker, "content", content_id(secret.id, revision.number))
+        ):
             kept.append(replace(revision, use="used"))
         elif (room := room - 1) >= 0:
             kept.append(replace(revision, use="unused") if revision.use == "used" else revision)
@@ -195,6 +244,12 @@ def _users_own(records: Records, reference: str) -> Secret:
     if secret.owner:
         raise Denied(f'secret "{reference}" belongs to {secret.owner}, whose charm alone may change it')
     return secret
+
+
+def _copy_for(records: Records, id: str, unit: str) -> Secret | None:
+    """The first to arrive, so that one who merely learns a secret's id cannot stand in for its owner."""
+    copies = records.find(Secret, "copy_of", id)
+    return min(copies, key=lambda copy: (not _may_read(copy, unit), copy.created), default=None)
 
 
 def _may_read(secret: Secret, unit: str) -> bool:
@@ -212,8 +267,12 @@ def _labelled(records: Records, unit: Unit, label: str) -> str:
 def _stands(records: Records, grant: Grant, granter: Unit) -> bool:
     """Whether the relation and the subject are still there, and belong together."""
     relation = records.get(Relation, grant.relation)
-    if not relation or ("/" in grant.subject and not records.get(Unit, grant.subject)):
+    if not relation:
         return False
+    if "/" in grant.subject and not records.get(Unit, grant.subject):
+        far = records.get(Bag, bag_id(relation.id, grant.subject))
+        if not far or not far.in_scope:
+            return False
     return {granter.application, application_of(grant.subject)} <= set(relation.applications)
 
 

@@ -53,6 +53,30 @@ class ApplicationReport(Document, frozen=True):
     """What its removal waits for. Units, relations and machines have this too."""
 
 
+class EndpointReport(Document, frozen=True):
+    interface: str
+    role: str
+
+
+class OfferReport(Document, frozen=True):
+    application: str
+    charm: str
+    endpoints: dict[str, EndpointReport]
+    total_connected_count: int = 0
+    active_connected_count: int = 0
+    message: str = ""
+    """Why some connections are not active."""
+
+
+class SaasReport(Document, frozen=True):
+    url: str
+    endpoints: dict[str, EndpointReport]
+    application_status: StatusInfo
+    life: str = ""
+    relations: dict[str, list[str]] = {}
+    waiting_for: str = ""
+
+
 class InterfaceReport(Document, frozen=True):
     ip_addresses: tuple[str, ...]
     mac_address: str
@@ -135,6 +159,8 @@ class Status(Document, frozen=True):
     applications: dict[str, ApplicationReport]
     controller: ControllerReport
     storage: StorageListing | None = None
+    application_endpoints: dict[str, SaasReport] = {}
+    offers: dict[str, OfferReport] = {}
 
     def all_units(self) -> Iterator[tuple[str, UnitReport]]:
         """Each principal, followed by its subordinates."""

@@ -28,6 +28,11 @@ class Relation(Record, frozen=True, kw_only=True):
     """Whether each unit sees only those in its own container."""
     principal: str = ""
     """The application beside each of whose units it puts a subordinate, if it does."""
+    remote: str = ""
+    """The application that is in another model, if one is."""
+    remote_model: str = ""
+    via: tuple[str, ...] = ()
+    """The subnets from which that model sees this side's traffic come, if not the machines' own."""
     dying: bool = False
 
     @property

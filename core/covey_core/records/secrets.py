@@ -24,9 +24,14 @@ class Grant(Struct, frozen=True, order=True):
     """It ends with this relation, if it names one."""
 
 
+def copy_id(secret: str, relation: str) -> str:
+    """Each relation has its own copies of another model's secrets, so none can touch another's, or ours."""
+    return f"{secret}@{relation}" if relation else secret
+
+
 class Secret(Record, frozen=True, kw_only=True):
     kind: ClassVar = "secret"
-    indexes: ClassVar = ("owner", "name", "subjects", "relations")
+    indexes: ClassVar = ("owner", "name", "subjects", "relations", "copy_of", "lent_by")
     owner: str = ""
     """An application or a unit; empty for a user's secret, which has a name instead."""
     name: str = ""
@@ -54,6 +59,15 @@ class Secret(Record, frozen=True, kw_only=True):
     def relations(self) -> tuple[str, ...]:
         return tuple({grant.relation for grant in self.grants})
 
+    @property
+    def lent_by(self) -> str:
+        """For a copy, the relation over which it came."""
+        return self.id.partition("@")[2]
+
+    @property
+    def copy_of(self) -> str:
+        return self.id.partition("@")[0] if self.lent_by else ""
+
 
 def content_id(secret: str, revision: int) -> str:
     return f"{secret}/{revision}"
@@ -73,12 +87,18 @@ class Tracker(Record, frozen=True, kw_only=True):
     """The revision of one secret that one unit reads. Its id is SECRET:UNIT."""
 
     kind: ClassVar = "tracker"
-    indexes: ClassVar = ("secret", "unit", "content")
+    indexes: ClassVar = ("source", "unit", "content")
     revision: int
     latest: int
     told: int
     """The revision that the unit last knew to be the latest."""
     label: str = ""
+    lent_by: str = ""
+
+    @property
+    def source(self) -> str:
+        """The id of the `Secret` record that it reads."""
+        return copy_id(self.secret, self.lent_by)
 
     @property
     def secret(self) -> str:
@@ -90,4 +110,4 @@ class Tracker(Record, frozen=True, kw_only=True):
 
     @property
     def content(self) -> str:
-        return content_id(self.secret, self.revision)
+        return content_id(self.source, self.revision)

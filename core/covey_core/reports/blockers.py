@@ -3,6 +3,7 @@
 from covey_core.errors import abridge
 from covey_core.lookups import entered_relations, in_order
 from covey_core.records import Application, Bag, Machine, Relation, Storage, Unit, UnitStatus
+from covey_core.records.offers import Saas
 from covey_core.state import Records
 
 
@@ -32,6 +33,13 @@ def of_application(records: Records, application: Application) -> str:
     return abridge(
         units or (f'relation "{r}"' for r in records.find(Relation, "applications", application.id))
     )
+
+
+def of_saas(records: Records, saas: Saas) -> str:
+    if not saas.dying:
+        return ""
+    relations = (f'relation "{one}"' for one in records.find(Relation, "applications", saas.id))
+    return abridge(relations) or "the offering side to hear of it; --force does without that"
 
 
 def of_machine(records: Records, machine: Machine) -> str:

@@ -4,16 +4,18 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from covey_core.bundle import Bundle, BundleApplication, BundleMachine
+from covey_core.bundle import Bundle, BundleApplication, BundleMachine, BundleOffer
 from covey_core.commands.bundles import find_relation
 from covey_core.commands.catalog import DEFAULT_CHANNEL
 from covey_core.constraints import spell_constraints
 from covey_core.errors import CoveyError, Invalid
 from covey_core.lookups import charm_of, config_of, in_order
 from covey_core.names import natural
+from covey_core.offer_urls import OfferUrl
 from covey_core.options import Value, coerce
 from covey_core.placing import live_units, machine_map, placements, unfilled
 from covey_core.records import Application, Machine, Relation
+from covey_core.records.offers import Inbound, Offer, Saas
 from covey_core.specs import BundleDeployment, Origin
 from covey_core.state import Records
 
@@ -44,6 +46,7 @@ def export_bundle(records: Records) -> Bundle:
             for machine in machines
         },
         tuple(sorted(map(_sides, _relations(records)))),
+        saas={saas.id: saas.url for saas in in_order(records.all(Saas)) if not saas.dying},
     )
 
 
@@ -83,9 +86,17 @@ def diff_bundle(records: Records, spec: BundleDeployment) -> dict[str, Any]:
         else:
             absent.append(sides)
     relations = {"bundle-additions": absent, "model-additions": sorted(map(_sides, spare))}
-    return _given(
-        {"applications": _given(applications), "machines": _given(machines), "relations": _given(relations)}
-    )
+    saas = _missing(wanted.saas, actual.saas) | {
+        name: _differing({"url": (url, actual.saas[name])})
+        for name, url in wanted.saas.items()
+        if name in actual.saas and not records.need(Saas, name).answers_to(OfferUrl.parse(url))
+    }
+    parts = {"applications": applications, "machines": machines, "relations": relations, "saas": saas}
+    return _given({name: _given(part) for name, part in parts.items()})
+
+
+def _offered(application: BundleApplication) -> dict[str, list[str]]:
+    return {name: sorted(offer.endpoints) for name, offer in application.offers.items()}
 
 
 def _application(records: Records, application: Application, to: tuple[str, ...]) -> BundleApplication:
@@ -105,6 +116,11 @@ def _application(records: Records, application: Application, to: tuple[str, ...]
         storage=application.storage,
         resources={name: source for name, file in files.items() if (source := _source(file))},
         annotations=application.annotations,
+        offers={
+            offer.id: BundleOffer(offer.endpoints)
+            for offer in in_order(records.find(Offer, "application", application.id))
+            if not offer.dying
+        },
     )
 
 
@@ -139,6 +155,7 @@ def _application_diff(
         else ("", ""),
         "resources": (wanted.resources, {key: actual.resources.get(key) for key in wanted.resources}),
         "trust": (wanted.trust, actual.trust),
+        "offers": (_offered(wanted), _offered(actual)),
         "storage": (
             {k: str(v) for k, v in wanted.storage.items()},
             {k: str(v) for k, v in actual.storage.items()},
@@ -172,7 +189,9 @@ def _machine_diff(wanted: BundleMachine, actual: Machine) -> dict[str, Any]:
 
 
 def _relations(records: Records) -> list[Relation]:
-    return [relation for relation in records.all(Relation) if len(relation.ends) == 2 and not relation.dying]
+    """Those that consumers made belong in their own bundles."""
+    live = (one for one in records.all(Relation) if len(one.ends) == 2 and not one.dying)
+    return [relation for relation in live if not records.get(Inbound, relation.id)]
 
 
 def _sides(relation: Relation) -> tuple[str, str]:

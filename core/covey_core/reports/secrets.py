@@ -14,7 +14,9 @@ _USERS_OWN = "<model>"
 
 
 def list_secrets(records: Records, owner: str) -> dict[str, SecretInfo]:
-    secrets = sorted(records.all(Secret), key=lambda secret: secret.created)
+    secrets = sorted(
+        (one for one in records.all(Secret) if not one.lent_by), key=lambda secret: secret.created
+    )
     return {s.id: _describe(records, s) for s in secrets if owner in ("", s.owner or _USERS_OWN)}
 
 

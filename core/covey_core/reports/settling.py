@@ -1,9 +1,10 @@
 """Whether a model has settled, and if not, why."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from covey_core.ingress import wanted_ingress
 from covey_core.records import Leadership, Machine, Model, Storage, Task, Unit, UnitStatus
+from covey_core.records.offers import Inbound, Offer, Outbound
 from covey_core.reports import blockers
 from covey_core.reports.status import Presence
 from covey_core.state import Records
@@ -18,6 +19,17 @@ def failures(records: Records) -> Iterator[str]:
         if status.failure and not (answer and answer.failure == status.failure.id):
             output = "".join(f"\n  | {line}" for line in status.failure.output.splitlines())
             yield f"{status.id} is in error: {status.failure.message}{output}"
+
+
+def may_react(
+    records: Records, agents: Mapping[str, Presence], application: str, is_expected: Callable[[Machine], bool]
+) -> bool:
+    """For another model's `wait`, which a machine that is broken or long away must not hold up."""
+    for unit in records.find(Unit, "application", application):
+        machine, agent = records.need(Machine, unit.machine), agents.get(unit.machine)
+        if agent.busy if agent else not machine.problem and is_expected(machine):
+            return True
+    return False
 
 
 def pending_work(records: Records, agents: Mapping[str, Presence]) -> Iterator[str]:
@@ -46,5 +58,13 @@ def pending_work(records: Records, agents: Mapping[str, Presence]) -> Iterator[s
     for leadership in records.all(Leadership):
         if not records.get(Unit, leadership.unit):
             yield f"{leadership.id} awaits a new leader"
+    for outbound in records.all(Outbound):
+        if outbound.problem or outbound.ended or not outbound.joined:
+            cause = outbound.problem or "the offering side has yet to hear of a change"
+            yield f"relation {outbound.id}, with {outbound.saas}: {cause}"
+    for inbound in records.all(Inbound):
+        if inbound.problem and not inbound.suspended:
+            yield f"relation {inbound.id}, of offer {inbound.offer}: {inbound.problem}"
+    yield from (f"offer {offer.id} is being removed" for offer in records.all(Offer) if offer.dying)
     if records.only(Model).dying:
         yield "the model is being destroyed"

@@ -7,23 +7,34 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from covey_core import JUJU_VERSION
-from covey_core.charm import DEFAULT_SPACE
+from covey_core.charm import DEFAULT_SPACE, Endpoint
 from covey_core.constraints import spell_constraints
 from covey_core.documents.base import since_text
 from covey_core.documents.status import (
     ApplicationReport,
     ControllerReport,
+    EndpointReport,
     InterfaceReport,
     MachineReport,
     MachineSummary,
     ModelInfo,
     ModelReport,
+    OfferReport,
     RelationReport,
+    SaasReport,
     Status,
     StatusInfo,
     UnitReport,
 )
-from covey_core.lookups import charm_of, in_order, relations_in_order, units_in_order
+from covey_core.errors import abridge
+from covey_core.lookups import (
+    charm_of,
+    in_order,
+    live_offers,
+    offered_endpoints,
+    relations_in_order,
+    units_in_order,
+)
 from covey_core.records import (
     Application,
     ApplicationStatus,
@@ -34,6 +45,7 @@ from covey_core.records import (
     UnitStatus,
     Workload,
 )
+from covey_core.records.offers import Inbound, Offer, Outbound, Saas
 from covey_core.reports import blockers
 from covey_core.reports.storage import list_storage
 from covey_core.state import Records
@@ -70,6 +82,8 @@ def build_status(
         applications={one.id: reporter.application(one) for one in in_order(records.all(Application))},
         controller=ControllerReport(f"{datetime.fromtimestamp(now, UTC):%H:%M:%SZ}"),
         storage=list_storage(records) if records.count(Storage) else None,
+        application_endpoints={saas.id: reporter.saas(saas) for saas in in_order(records.all(Saas))},
+        offers={offer.id: reporter.offer(offer) for offer in live_offers(records)},
     )
 
 
@@ -127,6 +141,10 @@ def charm_label(records: Records, application: Application) -> str:
 
 def opened_ports(records: Records, unit: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(str(port.range) for port in records.need(UnitStatus, unit).ports))
+
+
+def endpoint_reports(endpoints: Mapping[str, Endpoint]) -> dict[str, EndpointReport]:
+    return {name: EndpointReport(one.interface, one.role) for name, one in endpoints.items()}
 
 
 def _model_status(model: Model) -> StatusInfo:
@@ -206,6 +224,35 @@ class _Reporter:
             version=status.version if status else "",
             endpoint_bindings=dict.fromkeys(("", *meta.endpoints, *meta.extra_bindings), DEFAULT_SPACE),
             waiting_for=blockers.of_application(records, application),
+        )
+
+    def offer(self, offer: Offer) -> OfferReport:
+        records, connections = self._records, in_order(self._records.find(Inbound, "offer", offer.id))
+        problems = [f"relation {one.id}: {one.problem}" for one in connections if one.problem]
+        return OfferReport(
+            offer.application,
+            charm_label(records, records.need(Application, offer.application)),
+            endpoint_reports(offered_endpoints(records, offer)),
+            len(connections),
+            len(connections) - len(problems),
+            abridge(problems, 2, "; "),
+        )
+
+    def saas(self, saas: Saas) -> SaasReport:
+        records, relations = self._records, dict[str, list[str]]()
+        for relation in relations_in_order(records, saas.id):
+            relations.setdefault(relation.near(saas.id).endpoint, []).append(
+                relation.far(saas.id).application
+            )
+        problems = {saas.problem, *(one.problem for one in records.find(Outbound, "saas", saas.id))}
+        problem = "; ".join(sorted(problems - {""}))
+        return SaasReport(
+            saas.url,
+            endpoint_reports(saas.endpoints),
+            StatusInfo("error" if problem else saas.state, problem),
+            _life(saas.dying),
+            relations,
+            blockers.of_saas(records, saas),
         )
 
     def _unit(self, unit: Unit) -> UnitReport:

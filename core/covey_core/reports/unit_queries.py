@@ -8,7 +8,7 @@ from covey_core.errors import Denied
 from covey_core.hook_commit import status_data
 from covey_core.lookups import units_in_order
 from covey_core.names import application_of
-from covey_core.records import Application, Bag, Relation, Unit
+from covey_core.records import Application, Bag, Relation, Unit, bag_id
 from covey_core.reports.status import application_workload, unit_workload
 from covey_core.state import Records
 from covey_core.view import leader_term
@@ -27,6 +27,9 @@ def goal_state(records: Records, unit: Unit, now: float) -> dict[str, Any]:
         if len(relation.ends) == 2:
             remote = relation.far(unit.application).application
             goals = {remote: goal("dying" if relation.dying else "joined", now), **units(remote)}
+            if relation.remote:  # only those that have joined are known of another model's units
+                bags = records.find(Bag, "audience", bag_id(relation.id, remote))
+                goals |= {bag.owner: goal("active", now) for bag in bags if bag.in_scope}
             relations.setdefault(relation.near(unit.application).endpoint, {}).update(goals)
     return {"units": units(unit.application), "relations": relations}
 

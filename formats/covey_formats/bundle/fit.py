@@ -35,6 +35,10 @@ def _check_application(entry: Entry, application: BundleApplication, charm: Char
     endpoints = ("", *IMPLICIT_ENDPOINTS, *charm.endpoints, *charm.extra_bindings)
     _declared(entry["bindings"], "endpoint", endpoints)
     _declared(entry["exposed-endpoints"], "endpoint", endpoints)
+    for offer in entry["offers"].mapping().values():
+        for item in offer["endpoints"].items():
+            if item.text() not in (known := IMPLICIT_ENDPOINTS | charm.endpoints):
+                item.report(f'the charm has no endpoint "{item.text()}"{suggest(item.text(), known)}')
     if not charm.unmet:  # images are not among a charm's file resources
         _declared(entry["resources"], "resource", charm.resources)
     if charm.subordinate and application.units:

@@ -6,12 +6,14 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from covey_core.bundle import EVERYWHERE, Bundle, BundleApplication, BundleMachine, Exposure
+from covey_core.bundle import EVERYWHERE, Bundle, BundleApplication, BundleMachine, BundleOffer, Exposure
 from covey_core.charm import Base
 from covey_core.constraints import Constraints, parse_constraints
 from covey_core.directives import StorageDirective, parse_channel
 from covey_core.errors import Invalid
 from covey_core.names import check_name
+from covey_core.offer_urls import check_offer_url
+from covey_core.permissions import OFFER_LEVELS
 from covey_formats.bundle.files import Includer, beside, read_layers
 from covey_formats.bundle.overlays import Draft
 from covey_formats.bundle.references import check_placements, is_kubernetes, placements, read_relations, units
@@ -42,6 +44,7 @@ def parse_bundle(draft: Draft, whole: bool = True) -> Bundle:
         machines={name: reader.machine(name, entry) for name, entry in draft.machines.mapping().items()},
         relations=read_relations(draft, whole),
         unmet=tuple(_unmet_needs(draft)),
+        saas={name: reader.saas(name, entry) for name, entry in draft.saas.items()},
     )
     check_placements(draft, whole)
     return bundle
@@ -53,6 +56,12 @@ class _Reader:
         self._whole = whole
         self._default_base = _base(draft.defaults)
         self._includer = Includer()
+        self._offered: set[str] = set()
+
+    def saas(self, name: str, entry: Entry) -> str:
+        entry.parse(partial(check_name, "application"), name)
+        entry.refuse_other_keys(("url",))
+        return (entry["url"].parse(check_offer_url) or "") if entry["url"] or self._whole else ""
 
     def machine(self, name: str, entry: Entry) -> BundleMachine:
         if not re.fullmatch("0|[1-9][0-9]{0,8}", name):
@@ -93,7 +102,21 @@ class _Reader:
             },
             bindings={key: value.text("") for key, value in entry["bindings"].mapping().items()},
             annotations=self._notes(entry),
+            offers={key: self._offer(key, value) for key, value in entry["offers"].mapping().items()},
         )
+
+    def _offer(self, name: str, entry: Entry) -> BundleOffer:
+        entry.parse(partial(check_name, "application"), name)
+        entry.refuse_other_keys(("endpoints", "acl"))
+        if name in self._offered:
+            entry.report("another application has an offer of this name")
+        self._offered.add(name)
+        if self._whole and not entry["endpoints"].items():
+            entry.report('an offer needs its "endpoints"')
+        acl: dict[str, str] = {
+            user: level.choice(OFFER_LEVELS, "read") for user, level in entry["acl"].mapping().items()
+        }
+        return BundleOffer(tuple(entry["endpoints"].texts()), acl)
 
     def _notes(self, entry: Entry) -> dict[str, str]:
         return {key: self._includer.text(value) for key, value in entry["annotations"].mapping().items()}
@@ -154,12 +177,12 @@ def _unmet_needs(draft: Draft) -> Iterator[str]:
     series = (entry["series"] for entry in (draft.defaults, *draft.applications.values()))
     for sign in [entry for entry in (draft.kind, *series) if entry.text("") == KUBERNETES][:1]:
         yield sign.needs("Kubernetes")
-    for entry in filter(None, draft.saas.values()):
-        yield entry.needs("offers from other models")
     for application in draft.applications.values():
-        for key, feature in (("offers", "offers to other models"), ("devices", "devices")):
-            if application[key].mapping():
-                yield application[key].needs(feature)
+        if application["devices"].mapping():
+            yield application["devices"].needs("devices")
+        for offer in application["offers"].mapping().values():
+            if everyone := offer["acl"]["everyone@external"]:
+                yield everyone.needs("external users")
         for endpoint in application["exposed-endpoints"].mapping().values():
             if endpoint["expose-to-spaces"].items():
                 yield endpoint["expose-to-spaces"].needs("network spaces")

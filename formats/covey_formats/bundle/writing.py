@@ -28,18 +28,25 @@ _Dumper.add_representer(str, _Dumper.represent_text)
 def write_bundle(bundle: Bundle) -> str:
     """Reading it gives the same bundle, but with option values as text, and nothing `unmet`."""
     base = _given(
+        saas={name: {"url": url} for name, url in bundle.saas.items()},
         applications={name: _application(application) for name, application in bundle.applications.items()},
         machines={name: _shared(machine) for name, machine in bundle.machines.items()},
         relations=bundle.relations,
     )
-    # Juju takes these only from an overlay.
-    exposed = {
-        name: {"exposed-endpoints": {key: {"expose-to-cidrs": cidrs} for key, cidrs in each.exposure.items()}}
-        for name, each in bundle.applications.items()
-        if each.exposure and each.exposure != {"": EVERYWHERE}
-    }
-    documents = [base, {"applications": exposed}] if exposed else [base]
+    overlay = _given(**{name: _overlaid(application) for name, application in bundle.applications.items()})
+    documents = [base, {"applications": overlay}] if overlay else [base]
     return yaml.dump_all(documents, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
+
+
+def _overlaid(application: BundleApplication) -> dict[str, object]:
+    """What Juju takes only from an overlay."""
+    exposure = {} if application.exposure == {"": EVERYWHERE} else application.exposure
+    return _given(
+        **{"exposed-endpoints": {key: {"expose-to-cidrs": cidrs} for key, cidrs in exposure.items()}},
+        offers={
+            name: _given(endpoints=one.endpoints, acl=one.acl) for name, one in application.offers.items()
+        },
+    )
 
 
 def _application(application: BundleApplication) -> dict[str, object]:

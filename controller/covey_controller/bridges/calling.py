@@ -1,0 +1,112 @@
+"""Calling the controller of another model, which may be this one."""
+
+import asyncio
+import hashlib
+import time
+from abc import abstractmethod
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import grpc
+import msgspec
+
+from covey_controller.hosted import HostedModel
+from covey_controller.reconcilers.loop import Reconciler
+from covey_core.errors import CoveyError, Invalid, NotFound, TimedOut, Unavailable
+from covey_core.routes import Moved, Route
+from covey_proto.offers_pb2 import Parcel
+from covey_proto.offers_pb2_grpc import CrossingEnrolmentStub, CrossingStub
+from covey_proto.wire import error_from, open_channel
+
+if TYPE_CHECKING:
+    from covey_controller.runtime import Runtime
+
+T = TypeVar("T")
+
+CALL_SECONDS = 5.0
+_FIRST_PAUSE_SECONDS = 0.05
+_LAST_PAUSE_SECONDS = 5.0
+
+
+class Gone(NotFound):
+    """The far side says that what was asked after is no more."""
+
+
+class Caller(Reconciler):
+    """The far side's absence is no failure of ours: it is shown, and tried again within seconds."""
+
+    calls_cloud = False
+
+    def __init__(self, runtime: "Runtime") -> None:
+        super().__init__(runtime)
+        self._pauses: dict[tuple[HostedModel, str], float] = {}
+
+    @abstractmethod
+    def is_wanted(self, model: HostedModel, key: str) -> bool: ...
+
+    @abstractmethod
+    async def call(self, model: HostedModel, key: str) -> None:
+        """Lasts as long as the connection does."""
+
+    @abstractmethod
+    async def failed(self, model: HostedModel, key: str, error: CoveyError) -> None: ...
+
+    async def reconcile(self, model: HostedModel, key: str) -> float | None:
+        pause, began = self._pauses.pop((model, key), 0), time.monotonic()
+        if not self.is_wanted(model, key):
+            return None
+        await model.run(lambda tx: None)  # a model that is frozen may be another controller's by now
+        try:
+            await self.call(model, key)
+            pause = 0
+        except CoveyError as error:
+            if not model.gone:
+                await self.failed(model, key, error)
+            if isinstance(error, Moved):
+                await asyncio.sleep(_FIRST_PAUSE_SECONDS)  # redirects may lead in a circle
+            if isinstance(error, Moved) or time.monotonic() - began > 2 * CALL_SECONDS:
+                pause = 0
+        if model.gone:
+            return None
+        self._pauses[model, key] = min(pause * 2 or _FIRST_PAUSE_SECONDS, _LAST_PAUSE_SECONDS)
+        return self._pauses[model, key]
+
+    @asynccontextmanager
+    async def stub(self, model: str, route: Route, *identity: str) -> AsyncIterator[Any]:
+        """With a key and a certificate, `Crossing`; with none, `CrossingEnrolment`."""
+        if route.controller == self.runtime.settings.uuid or model in self.runtime.models:
+            route = self.runtime.route()
+        pems = (text.encode() for text in (route.ca_certificate, *identity))
+        try:
+            async with open_channel(
+                route.addresses if identity else route.enrolment_addresses, *pems
+            ) as line:
+                yield CrossingStub(line) if identity else CrossingEnrolmentStub(line)
+        except grpc.aio.AioRpcError as failure:
+            raise _explained(failure) from None
+
+
+def _explained(failure: grpc.aio.AioRpcError) -> CoveyError:
+    try:
+        error = error_from(failure)
+    except msgspec.DecodeError:
+        return Invalid("the other controller's redirect is not valid")
+    if type(error) in (Unavailable, TimedOut):  # in the same words always, so that nobody can probe with it
+        return Unavailable("the other model's controller cannot be reached; trying again")
+    return Gone(str(error)) if isinstance(error, NotFound) else error
+
+
+def parcel(message: object) -> Parcel:
+    return Parcel(json=msgspec.json.encode(message))
+
+
+def unwrap(json: bytes, kind: type[T]) -> T:
+    try:
+        return msgspec.json.decode(json, type=kind)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise Invalid(f"a message between the two models is not valid: {error}") from None
+
+
+def purpose_of(json: bytes) -> str:
+    return hashlib.sha256(json).hexdigest()
