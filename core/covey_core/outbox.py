@@ -23,10 +23,17 @@ from covey_core.state import Change, Records
 
 def relations_touched(change: Change) -> set[str]:
     """Those whose outboxes must notice it."""
-    if isinstance(change.new, Bag):
-        return {change.new.relation}
+    match change:
+        case Change(new=Bag() as bag):
+            return {bag.relation}
+        case Change(old=Secret() as old, new=Secret() as new) if _numbers(old) == _numbers(new):
+            return set() if new.lent_by else {grant.relation for grant in {*old.grants} ^ {*new.grants}}
     secrets = (one for one in (change.old, change.new) if isinstance(one, Secret))
     return {id for secret in secrets for id in (secret.lent_by, *secret.relations)}
+
+
+def _numbers(secret: Secret) -> tuple[int, ...]:
+    return tuple(revision.number for revision in secret.revisions)
 
 
 class Outbox:
@@ -73,7 +80,7 @@ class Outbox:
             if not secret or not readers:
                 self._lent.pop(id, None)
                 news.secrets[id] = None
-            elif (loan := Loan(readers, tuple(r.number for r in secret.revisions))) != self._lent.get(id):
+            elif (loan := Loan(readers, _numbers(secret))) != self._lent.get(id):
                 self._lent[id] = loan
                 latest = content(records, self._vault, secret, secret.latest.number)
                 news.secrets[id] = replace(loan, content=latest)
@@ -86,7 +93,7 @@ class Outbox:
                 yield news.bags[member]
         while self._holds:
             if copy := records.get(Secret, copy_id(self._holds.pop(), self._id)):
-                news.holds[copy.copy_of] = tuple(revision.number for revision in copy.revisions)
+                news.holds[copy.copy_of] = _numbers(copy)
 
 
 class Scales:

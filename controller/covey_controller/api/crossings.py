@@ -2,10 +2,11 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 
 from covey_controller.api.access import anyone, rpc
 from covey_controller.bridges.calling import parcel, purpose_of, unwrap
+from covey_controller.bridges.ending import end_of
 from covey_controller.bridges.span import converse
 from covey_controller.calls import Call
 from covey_controller.pki import fingerprint, proven_key
@@ -31,8 +32,7 @@ async def watch(call: Call, request: pb.Parcel) -> AsyncIterator[pb.Parcel]:
         if (listing := listing_of(records, records.need(Offer, admission.offer))) != last:
             yield parcel(last := listing)
         # An application's state takes a pass over its units, so a busy model must not be asked too often.
-        with suppress(TimeoutError):
-            await asyncio.wait_for(model.until(lambda: model.gone), _LISTING_SPACING_SECONDS)  # noqa: B023
+        await asyncio.wait([end_of(runtime, model)], timeout=_LISTING_SPACING_SECONDS)
         await model.until(lambda: model.gone or model.scope.revision != seen)  # noqa: B023
 
 

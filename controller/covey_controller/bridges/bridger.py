@@ -30,14 +30,14 @@ class Bridger(Caller):
                     self.poke(model, change.key[1])
             case Change(old=Outbound() as old, new=Outbound() as new):
                 if (old.ended, old.deadline) != (new.ended, new.deadline):
-                    self._start_over(model, new.id)
+                    self.start_over(model, new.id)
             case Change(old=None, new=Inbound(id=id) | Outbound(id=id)):
                 self.poke(model, id)
             case Change(old=Inbound(id=id) | Outbound(id=id)):
-                self._start_over(model, id)
+                self.start_over(model, id)
             case Change(old=Saas() as was, new=Saas() as saas) if aim_of(was) != aim_of(saas):
                 for outbound in model.records.find(Outbound, "saas", saas.id):
-                    self._start_over(model, outbound.id)
+                    self.start_over(model, outbound.id)
 
     def is_wanted(self, model: HostedModel, key: str) -> bool:
         return bool(model.records.get(Inbound, key) or model.records.get(Outbound, key))
@@ -65,10 +65,10 @@ class Bridger(Caller):
         else:
             await model.run(note)
 
-    def _start_over(self, model: HostedModel, id: str) -> None:
-        if span := span_of(model, id):
+    def start_over(self, model: HostedModel, key: str) -> None:
+        if span := span_of(model, key):
             span.close()
-        self.poke(model, id)
+        super().start_over(model, key)
 
     async def _connect(self, model: HostedModel, outbound: Outbound) -> None:
         runtime, id, saas = self.runtime, outbound.id, model.records.need(Saas, outbound.saas)
@@ -78,8 +78,6 @@ class Bridger(Caller):
         with suppress(Gone):
             async with self.stub(saas.model, saas.route) as stub:
                 certificate = (await stub.Plead(plea, timeout=CALL_SECONDS)).pem
-        if aim_of(model.records.get(Saas, saas.id)) != aim_of(saas):
-            return  # the answer may rest on a ticket that has since been renewed
         if outbound.ended or not certificate:
             await model.run(lambda tx: removal.forget_outbound(tx, id))
             return

@@ -7,10 +7,12 @@ from abc import abstractmethod
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
+from weakref import WeakKeyDictionary
 
 import grpc
 import msgspec
 
+from covey_controller.bridges.ending import end_of
 from covey_controller.hosted import HostedModel
 from covey_controller.reconcilers.loop import Reconciler
 from covey_core.errors import CoveyError, Invalid, NotFound, TimedOut, Unavailable
@@ -40,7 +42,8 @@ class Caller(Reconciler):
 
     def __init__(self, runtime: "Runtime") -> None:
         super().__init__(runtime)
-        self._pauses: dict[tuple[HostedModel, str], float] = {}
+        self._pauses = WeakKeyDictionary[HostedModel, dict[str, float]]()
+        self._calls: dict[tuple[HostedModel, str], asyncio.Task[None]] = {}
 
     @abstractmethod
     def is_wanted(self, model: HostedModel, key: str) -> bool: ...
@@ -52,25 +55,44 @@ class Caller(Reconciler):
     @abstractmethod
     async def failed(self, model: HostedModel, key: str, error: CoveyError) -> None: ...
 
+    def start_over(self, model: HostedModel, key: str) -> None:
+        if call := self._calls.get((model, key)):
+            call.cancel()
+        self.poke(model, key)
+
     async def reconcile(self, model: HostedModel, key: str) -> float | None:
-        pause, began = self._pauses.pop((model, key), 0), time.monotonic()
+        pauses, began = self._pauses.setdefault(model, {}), time.monotonic()
+        pause = pauses.pop(key, 0)
+        await model.run(lambda tx: None)  # a model that is frozen may be another controller's by now
         if not self.is_wanted(model, key):
             return None
-        await model.run(lambda tx: None)  # a model that is frozen may be another controller's by now
-        try:
-            await self.call(model, key)
+        error = await self._attempt(model, key)
+        if error and not model.gone:
+            await self.failed(model, key, error)
+        if isinstance(error, Moved):
+            await asyncio.sleep(_FIRST_PAUSE_SECONDS)  # redirects may lead in a circle
+        if not error or isinstance(error, Moved) or time.monotonic() - began > 2 * CALL_SECONDS:
             pause = 0
+        pauses[key] = min(pause * 2 or _FIRST_PAUSE_SECONDS, _LAST_PAUSE_SECONDS)
+        return pauses[key]
+
+    async def _attempt(self, model: HostedModel, key: str) -> CoveyError | None:
+        """In a task of its own, which can be cut short however the far side stalls."""
+
+        async def call() -> None:
+            if self.is_wanted(model, key):
+                await self.call(model, key)
+
+        task = self._calls[model, key] = asyncio.create_task(call(), name=f"call {model.uuid} {key}")
+        try:
+            await asyncio.wait((task, end_of(self.runtime, model)), return_when=asyncio.FIRST_COMPLETED)
+            if task.done() and not task.cancelled():
+                task.result()
         except CoveyError as error:
-            if not model.gone:
-                await self.failed(model, key, error)
-            if isinstance(error, Moved):
-                await asyncio.sleep(_FIRST_PAUSE_SECONDS)  # redirects may lead in a circle
-            if isinstance(error, Moved) or time.monotonic() - began > 2 * CALL_SECONDS:
-                pause = 0
-        if model.gone:
-            return None
-        self._pauses[model, key] = min(pause * 2 or _FIRST_PAUSE_SECONDS, _LAST_PAUSE_SECONDS)
-        return self._pauses[model, key]
+            return error
+        finally:
+            self._calls.pop((model, key)).cancel()
+        return None
 
     @asynccontextmanager
     async def stub(self, model: str, route: Route, *identity: str) -> AsyncIterator[Any]:

@@ -1,7 +1,5 @@
 """Follows each consumed offer, related or not: its state, its name, where it moves to, and its end."""
 
-import asyncio
-
 from covey_controller.bridges.calling import Caller, Gone, parcel, unwrap
 from covey_controller.hosted import HostedModel
 from covey_core.commands import crossings, offers
@@ -20,26 +18,25 @@ def aim_of(saas: object) -> object:
 class Lookout(Caller):
     def notice(self, model: HostedModel, change: Change) -> None:
         if aim_of(change.old) != aim_of(change.new):
-            self.poke(model, change.key[1])
+            self.start_over(model, change.key[1])
 
     def is_wanted(self, model: HostedModel, key: str) -> bool:
         return any(saas.admission for saas in model.records.find(Saas, "id", key))
 
     async def call(self, model: HostedModel, key: str) -> None:
+        async def note(listing: Listing | None) -> None:
+            await model.run(lambda tx: crossings.note_offer(tx, saas, listing))
+
         saas = model.records.need(Saas, key)
-        tasks = (
-            asyncio.create_task(self._watch(model, saas)),
-            asyncio.create_task(model.until(lambda: self._is_stale(model, saas))),
-        )
+        shown = parcel(crossings.pass_for(model.records, self.runtime.vault, saas))
         try:
-            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            for task in tasks:
-                task.cancel()
-            outcomes = await asyncio.gather(*tasks, return_exceptions=True)
-        for outcome in outcomes:
-            if isinstance(outcome, Exception) and not self._is_stale(model, saas):
-                raise outcome
+            async with self.stub(saas.model, saas.route) as stub:
+                async for message in stub.Watch(shown):
+                    await note(unwrap(message.json, Listing))
+        except Gone:
+            await note(None)
+        else:
+            raise Unavailable("the offering side hung up; trying again")
 
     async def failed(self, model: HostedModel, key: str, error: CoveyError) -> None:
         def note(tx: Transaction) -> None:
@@ -50,20 +47,3 @@ class Lookout(Caller):
                     crossings.note_offer(tx, saas, str(error))
 
         await model.run(note)
-
-    def _is_stale(self, model: HostedModel, saas: Saas) -> bool:
-        return model.gone or aim_of(model.records.get(Saas, saas.id)) != aim_of(saas)
-
-    async def _watch(self, model: HostedModel, saas: Saas) -> None:
-        async def note(listing: Listing | None) -> None:
-            await model.run(lambda tx: crossings.note_offer(tx, saas, listing))
-
-        shown = parcel(crossings.pass_for(model.records, self.runtime.vault, saas))
-        try:
-            async with self.stub(saas.model, saas.route) as stub:
-                async for message in stub.Watch(shown):
-                    await note(unwrap(message.json, Listing))
-        except Gone:
-            await note(None)
-        else:
-            raise Unavailable("the offering side hung up; trying again")

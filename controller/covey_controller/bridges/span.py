@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from covey_controller.bridges.calling import parcel, unwrap
+from covey_controller.bridges.ending import end_of
 from covey_controller.hosted import HostedModel
 from covey_core.commands import crossings
 from covey_core.crossing import News
@@ -21,17 +22,17 @@ if TYPE_CHECKING:
 
 _AGENT_RETURN_SECONDS = 10
 
-_open: dict[HostedModel, dict[str, "Span"]] = {}
+_open: dict[tuple[HostedModel, str], "Span"] = {}
 
 
 def span_of(model: HostedModel, relation: str) -> "Span | None":
-    return _open.get(model, {}).get(relation)
+    return _open.get((model, relation))
 
 
 def publish(model: HostedModel, change: Change) -> None:
-    if spans := _open.get(model):
-        for id in spans.keys() & relations_touched(change):
-            spans[id].notice(change)
+    for id in relations_touched(change) if _open else ():
+        if span := span_of(model, id):
+            span.notice(change)
 
 
 async def converse(
@@ -43,25 +44,13 @@ async def converse(
         return
     if previous := span_of(model, id):
         previous.close()
-    span = Span(runtime, model, relation, incoming)
-    if model not in _open:
-        _open[model] = {}
-        runtime.spawn(_close_with_model(model), f"spans {model.uuid}")
-    _open[model][id] = span
+    span = _open[model, id] = Span(runtime, model, relation, incoming)
     try:
         while news := await span.next_news():
             runtime.store.lease.check()
             yield parcel(news)
     finally:
         span.close()
-
-
-async def _close_with_model(model: HostedModel) -> None:
-    try:
-        await model.until(lambda: model.gone or not _open[model])
-    finally:
-        for span in _open.pop(model).values():
-            span.close()
 
 
 class Span:
@@ -81,11 +70,14 @@ class Span:
         self._heard = News()
         self._answered = asyncio.Event()
         self._listener = asyncio.create_task(self._listen(incoming), name=f"span {model.uuid} {relation.id}")
-        self._listener.add_done_callback(lambda _: self.close())
+        self._end = end_of(runtime, model)
+        for ending in (self._listener, self._end):
+            ending.add_done_callback(self.close)
 
-    def close(self) -> None:
+    def close(self, cause: object = None) -> None:
+        self._end.remove_done_callback(self.close)
         if span_of(self._model, self._relation.id) is self:
-            del _open[self._model][self._relation.id]
+            del _open[self._model, self._relation.id]
         self._listener.cancel()
         for event in (self.closed, self._wake, self._answered):
             event.set()
