@@ -8,13 +8,12 @@ import grpc
 import msgspec
 import tenacity
 
-from covey_agent import paths
+from covey_agent.identity import connect
 from covey_core.cloud import AgentConfig
 from covey_core.errors import CoveyError, TimedOut, Unavailable
 from covey_proto import agent_pb2 as pb
-from covey_proto.agent_pb2_grpc import AgentStub, EnrolmentStub
-from covey_proto.wire import error_from, open_channel
-from covey_system.files import write_durably
+from covey_proto.agent_pb2_grpc import AgentStub
+from covey_proto.wire import error_from
 
 T = TypeVar("T")
 
@@ -36,30 +35,19 @@ async def persistently(call: Callable[[], Awaitable[T]]) -> T:
     return await attempt()
 
 
-async def enrol(config: AgentConfig) -> None:
-    if paths.CERTIFICATE.exists():
-        return
-    request = pb.EnrolRequest(
-        model=config.model,
-        machine=config.machine,
-        token=config.token,
-        signing_request=paths.SIGNING_REQUEST.read_bytes(),
-    )
-    async with open_channel(config.enrolment_addresses, config.ca_certificate.encode()) as channel:
-        reply = await persistently(lambda: EnrolmentStub(channel).Enrol(request, timeout=_CALL_SECONDS))
-    write_durably(paths.CERTIFICATE, reply.certificate)
-
-
-def connect(config: AgentConfig) -> grpc.aio.Channel:
-    identity = paths.KEY.read_bytes(), paths.CERTIFICATE.read_bytes()
-    return open_channel(config.addresses, config.ca_certificate.encode(), *identity)
-
-
 class Calls:
     """On a connection of their own, which closes while idle, so bulk never delays a heartbeat."""
 
-    def __init__(self, config: AgentConfig) -> None:
-        self._stub = AgentStub(connect(config))
+    def __init__(self, config: Callable[[], AgentConfig]) -> None:
+        self._config = config
+        self._open: tuple[AgentConfig, Any] | None = None
+
+    @property
+    def _stub(self) -> Any:
+        """For the controller of the moment. The last one's connection closes once it is idle."""
+        if not self._open or self._open[0] is not self._config():
+            self._open = self._config(), AgentStub(connect(self._config()))
+        return self._open[1]
 
     async def fetch_file(self, sha256: str, file: IO[bytes]) -> None:
         async def fetch() -> str:
@@ -81,7 +69,8 @@ class Calls:
         await persistently(lambda: self._stub.ReportTask(report, timeout=_CALL_SECONDS))
 
     def join_tunnel(self, chunks: AsyncIterator[pb.Chunk]) -> AsyncIterable[pb.Chunk]:
-        return self._stub.JoinTunnel(chunks)
+        stream: AsyncIterable[pb.Chunk] = self._stub.JoinTunnel(chunks)
+        return stream
 
     async def ask(self, question: pb.Question) -> Any:
         return msgspec.json.decode(

@@ -1,28 +1,24 @@
 """The agent's stream to the controller, and the view of the model that arrives on it."""
 
 import asyncio
-import logging
-import random
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
 from typing import Any
 
-import grpc
 import msgspec
 
-from covey_agent.calls import connect
+from covey_agent.identity import connect
+from covey_agent.lines import Line, Lines
 from covey_core.cloud import AgentConfig
 from covey_core.commands.leadership import HEARTBEAT_SECONDS, PROMISE_SECONDS, TENURE_SECONDS
 from covey_core.hook_commit import HookCommit
+from covey_core.routes import Route
 from covey_core.state import Records
 from covey_proto import agent_pb2 as pb
 from covey_proto.agent_pb2_grpc import AgentStub
 from covey_proto.records import from_message
-
-_FIRST_PAUSE_SECONDS = 0.1
-_LAST_PAUSE_SECONDS = 2.0
-
-log = logging.getLogger(__name__)
+from covey_system.builds import AGENT_PACKAGES, build_of
 
 
 def now() -> float:
@@ -35,27 +31,14 @@ class Link:
         self.revision = 0
         self.on_change: Callable[[], None] = lambda: None
         self.on_tunnel: Callable[[str], None] = lambda id: None
-        self._config = config
+        self.lines = Lines(config, self._converse)
+        self._build = build_of(AGENT_PACKAGES)
+        self._standby: Route | None = None
         self._outbox: asyncio.Queue[pb.FromAgent] | None = None
         self._unanswered: dict[str, tuple[pb.FromAgent, asyncio.Future[str]]] = {}
         self._activity = pb.Activity()
         self._heard_until = 0.0
         self._echoed = asyncio.Event()
-
-    async def keep_connected(self) -> None:
-        pause = _FIRST_PAUSE_SECONDS
-        while True:
-            heard = self._heard_until
-            try:
-                await self._converse()
-            except* (grpc.aio.AioRpcError, asyncio.InvalidStateError, ConnectionError) as failure:
-                if pause == _FIRST_PAUSE_SECONDS or heard != self._heard_until:
-                    log.warning("no stream to the controller: %s", failure.exceptions[0])
-            finally:
-                self._outbox = None
-            pause = _FIRST_PAUSE_SECONDS if heard != self._heard_until else pause
-            pause = min(pause * 2, _LAST_PAUSE_SECONDS)
-            await asyncio.sleep(random.uniform(0, pause))
 
     def report(self, activity: pb.Activity) -> None:
         self._activity = activity
@@ -93,37 +76,49 @@ class Link:
         if self._outbox:
             self._outbox.put_nowait(message)
 
-    async def _converse(self) -> None:
-        outbox = self._outbox = asyncio.Queue()
-        self._send(pb.FromAgent(hello=pb.Hello(revision=self.revision)))
+    async def _converse(self, line: Line) -> None:
+        outbox = asyncio.Queue[pb.FromAgent]()
+        revision = self.revision if line is self.lines.current else 0
+        outbox.put_nowait(pb.FromAgent(hello=pb.Hello(revision=revision, build=self._build)))
+        try:
+            async with connect(line.config) as channel, asyncio.TaskGroup() as tasks:
+                stream = AgentStub(channel).Connect()
+                tasks.create_task(self._write(stream, outbox), name="write")
+                async for parts in _deltas(stream):
+                    line.answered = True
+                    if parts[0].waiting:
+                        self._tell_standing()
+                        continue
+                    if first := self._outbox is not outbox:
+                        self._take_up(line, outbox)
+                        tasks.create_task(self._beat(), name="heartbeat")
+                    self._apply(parts, first)
+                raise ConnectionError("the controller ended the stream")
+        finally:
+            if self._outbox is outbox:
+                self._outbox = None
+
+    def _take_up(self, line: Line, outbox: asyncio.Queue[pb.FromAgent]) -> None:
+        self.lines.adopt(line)
+        self._outbox = outbox
         self._activity.ClearField("idle_at")
         self.report(self._activity)
         for message, _ in self._unanswered.values():
             self._send(message)
-        async with connect(self._config) as channel, asyncio.TaskGroup() as tasks:
-            stream = AgentStub(channel).Connect()
-            tasks.create_task(self._write(stream, outbox), name="write")
-            tasks.create_task(self._beat(), name="heartbeat")
-            await self._read(stream)
-            raise ConnectionError("the controller ended the stream")
+
+    def _tell_standing(self) -> None:
+        if self._standby and self.lines.standby and self.lines.standby.answered:
+            self._send(pb.FromAgent(standing_by=self._standby.controller))
 
     async def _write(self, stream: Any, outbox: asyncio.Queue[pb.FromAgent]) -> None:
-        while True:
-            await stream.write(await outbox.get())
+        with suppress(asyncio.InvalidStateError):  # it has ended, and its reader learns why
+            while True:
+                await stream.write(await outbox.get())
 
     async def _beat(self) -> None:
         while True:
             self._send(pb.FromAgent(heartbeat=pb.Heartbeat(sent=now())))
             await asyncio.sleep(HEARTBEAT_SECONDS)
-
-    async def _read(self, stream: Any) -> None:
-        parts: list[pb.ToAgent] = []
-        first = True
-        async for message in stream:
-            parts.append(message)
-            if not message.more:
-                self._apply(parts, first)
-                parts, first = [], False
 
     def _apply(self, parts: list[pb.ToAgent], first: bool) -> None:
         if parts[0].reset:
@@ -140,7 +135,20 @@ class Link:
         if last.HasField("heartbeat"):
             self._heard_until = last.heartbeat.sent + TENURE_SECONDS
             self._echoed.set()
+        if last.HasField("standby"):
+            self._standby = msgspec.json.decode(last.standby, type=Route) if last.standby else None
+            self.lines.stand_by(self._standby)
+            self._tell_standing()
         for id in last.tunnels:
             self.on_tunnel(id)
         if first or last.records or last.verdicts:
             self.on_change()
+
+
+async def _deltas(stream: Any) -> AsyncIterator[list[pb.ToAgent]]:
+    parts: list[pb.ToAgent] = []
+    async for message in stream:
+        parts.append(message)
+        if not message.more:
+            yield parts
+            parts = []

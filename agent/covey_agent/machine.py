@@ -9,7 +9,6 @@ from contextlib import suppress
 import msgspec
 
 from covey_agent import paths
-from covey_agent.calls import enrol
 from covey_agent.failures import explain
 from covey_agent.hooks.output import drain_leftovers
 from covey_agent.hooks.processes import kill_session
@@ -34,12 +33,11 @@ _FAREWELL_SECONDS = 5
 
 async def run_machine() -> None:
     config = msgspec.json.decode(paths.CONFIG.read_bytes(), type=AgentConfig)
-    await enrol(config)
     services = Services(config, _boot_id())
     async with asyncio.TaskGroup() as group:
         drain_leftovers()
         agent = MachineAgent(services, group)
-        group.create_task(services.link.keep_connected(), name="link")
+        group.create_task(services.link.lines.keep_connected(), name="link")
         group.create_task(services.logbook.ship_forever(), name="logbook")
         await agent.work_forever()
 

@@ -8,7 +8,8 @@ CONFIG = Path(AGENT_CONFIG_PATH)
 STATE = CONFIG.parent
 KEY = STATE / "agent.key"
 SIGNING_REQUEST = STATE / "agent.csr"
-CERTIFICATE = STATE / "agent.crt"
+STANDBY = STATE / "standby.json"
+"""Like the config, for a controller that may be about to take the model over."""
 PROGRESS = STATE / "units"
 TASKS = STATE / "tasks"
 

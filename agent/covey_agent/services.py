@@ -12,14 +12,17 @@ from covey_core.records import Model
 
 class Services:
     def __init__(self, config: AgentConfig, boot: str) -> None:
-        self.config = config
         self.boot = boot
         self.link = Link(config)
         self.view = self.link.view
-        self.calls = Calls(config)
+        self.calls = Calls(lambda: self.config)
         self.logbook = Logbook(self.calls, config.machine)
         self.mounts = Mounts(self.view)
         self.charm_files: dict[str, CharmFiles] = {}
+
+    @property
+    def config(self) -> AgentConfig:
+        return self.link.lines.config
 
     def files(self, unit: str) -> CharmFiles:
         if unit not in self.charm_files:

@@ -53,6 +53,12 @@ _GROUPS = {
         "destroy-model": "Destroy a model and all in it",
         "cloud-resources": "List what carries a model's tags, from the cloud itself",
     },
+    "moves": {
+        "migrate": "Move a running model to another controller",
+        "show-migration": "Show the moves to and from a controller",
+        "abort-migration": "Call off a move that is not yet committed",
+        "claim-model": "Serve or drop a frozen copy of a model, when the other controller is gone",
+    },
     "applications": {
         "deploy": "Deploy a charm as a new application, or a bundle",
         "refresh": "Give an application a new charm",

@@ -7,9 +7,10 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from covey_controller.sessions import Sessions
-from covey_controller.store.shelves import Archives, Log, Outputs
+from covey_controller.store.shelves import Archives, Log, Outputs, Shelf
 from covey_controller.store.store import Scope, Store
-from covey_core.records import Model
+from covey_core.errors import Unavailable
+from covey_core.records import Machine, Model, Storage
 from covey_core.state import Transaction
 
 T = TypeVar("T")
@@ -29,13 +30,21 @@ class HostedModel:
         self.heard: dict[str, float] = {}
         self.task_reports = Counter[str]()
         """How often each running task has reported, so that watchers can tell that its log has grown."""
+        self.moving = ""
+        """The step that its move has reached."""
+        self.left = False
+        self.cloud_calls = 0
+        self.cloud_is_closed = False
+        self.untagged: set[str] | None = None
+        """While it is re-tagged: the creations for which that has failed, once that is known."""
+        self.retag_problem = ""
         self._store = store
         self._loaded = time.monotonic()
         self._changed = asyncio.Event()
 
     @property
     def gone(self) -> bool:
-        return not self.records.count(Model)
+        return self.left or not self.records.count(Model)
 
     @property
     def record(self) -> Model:
@@ -48,6 +57,29 @@ class HostedModel:
 
         return await self._store.run(on_live_model, self.scope)
 
+    @property
+    def shelves(self) -> list[Shelf]:
+        return [value for value in vars(self).values() if isinstance(value, Shelf)]
+
+    def may_call_cloud(self, key: str) -> bool:
+        """Not while a sweep or a creation could miss a resource, because of its tags."""
+        if self.cloud_is_closed or not self.record.retagging:
+            return not self.cloud_is_closed
+        thing = self.records.get(Machine, key) or self.records.get(Storage, key)
+        return bool(thing and self.untagged is not None and not {"", thing.creation} & self.untagged)
+
+    async def check_here(self) -> None:
+        """If it has left, waits until callers can be sent on."""
+        self._store.lease.check()
+        if self.left:
+            await self._store.run(lambda tx: None, self.scope)
+            raise Unavailable("the model's move was undone")
+
+    def hang_up(self) -> None:
+        for session in list(self.sessions.by_machine.values()):
+            self.sessions.close(session)
+        self.touch()
+
     def silence(self, machine: str) -> float:
         """Seconds since the agent's last heartbeat. One may have reached this model's last owner."""
         return time.monotonic() - self.heard.get(machine, self._loaded)
@@ -59,7 +91,7 @@ class HostedModel:
 
     async def until(self, condition: Callable[[], object]) -> None:
         while True:
-            self._store.lease.check()
+            await self.check_here()
             if condition():
                 return
             await self._changed.wait()

@@ -4,6 +4,7 @@ import asyncio
 import time
 import uuid
 from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
 from typing import Any
 from weakref import WeakSet
 
@@ -11,6 +12,7 @@ from covey_controller import bridges
 from covey_controller.calls import Call
 from covey_controller.clouds import Clouds, OpenProvider
 from covey_controller.hosted import HostedModel
+from covey_controller.moves.desk import Desk
 from covey_controller.pki import Authority
 from covey_controller.reconcilers.collector import collect_forever
 from covey_controller.reconcilers.doorman import Doorman
@@ -19,9 +21,11 @@ from covey_controller.reconcilers.firewaller import Firewaller
 from covey_controller.reconcilers.loop import Reconciler
 from covey_controller.reconcilers.provisioner import Provisioner
 from covey_controller.reconcilers.pruner import prune_forever
+from covey_controller.reconcilers.retagger import Retagger
 from covey_controller.reconcilers.storekeeper import Storekeeper
 from covey_controller.reconcilers.timekeeper import Timekeeper
 from covey_controller.reconcilers.undertaker import Undertaker
+from covey_controller.reconcilers.usher import Usher
 from covey_controller.settings import Settings
 from covey_controller.store.audit import AuditLog
 from covey_controller.store.database import Database, check_format
@@ -33,9 +37,9 @@ from covey_core.commands.clouds import adopt
 from covey_core.commands.counters import take_number
 from covey_core.commands.models import add_model
 from covey_core.documents.base import iso_time
-from covey_core.errors import NotFound
+from covey_core.errors import CoveyError
 from covey_core.names import ADMIN_MODEL, ADMIN_USER, DEFAULT_MODEL
-from covey_core.records import Controller, Machine, Model, ModelEntry, Permit, User
+from covey_core.records import Arrival, Controller, Departure, Machine, Model, ModelEntry, Permit, User
 from covey_core.routes import Route
 from covey_core.state import Change, Transaction
 
@@ -49,6 +53,8 @@ _RECONCILERS: tuple[type[Reconciler], ...] = (
     Elector,
     Timekeeper,
     Undertaker,
+    Retagger,
+    Usher,
     *bridges.RECONCILERS,
 )
 
@@ -73,6 +79,7 @@ class Runtime:
         self.calls: set[Call] = set()
         self.last_seen: dict[str, float] = {}
         self.models: dict[str, HostedModel] = {}
+        self.moves = Desk(self)
         self.provisioner = Provisioner(self)
         self._reconcilers = [self.provisioner, *(kind(self) for kind in _RECONCILERS)]
         self._tasks = asyncio.TaskGroup()
@@ -97,9 +104,11 @@ class Runtime:
         finally:
             await self.store.close()
             for model in self.models.values():
-                for session in list(model.sessions.by_machine.values()):
-                    model.sessions.close(session)
-                model.touch()
+                model.hang_up()
+                model.scope.thaw()
+            for dormant in self.moves.dormant.values():
+                dormant.settled.set()
+                dormant.scope.thaw()
             await self.clouds.close()
 
     def spawn(self, work: Coroutine[Any, Any, None], name: str) -> None:
@@ -111,7 +120,7 @@ class Runtime:
     def model(self, uuid: str) -> HostedModel:
         if model := self.models.get(uuid):
             return model
-        raise NotFound(f"model {uuid} not found; it may have been destroyed (see `covey models`)")
+        raise self.moves.whereabouts(uuid)
 
     def route(self) -> Route:
         """By every address at which this controller listens."""
@@ -153,9 +162,12 @@ class Runtime:
     def creation_tags(self, model: str, creation: str) -> dict[str, str]:
         return self.tags(model) | {CREATION_TAG: creation}
 
-    def revisit(self, model: HostedModel) -> None:
+    def revisit(self, model: HostedModel, but: Reconciler | None = None) -> None:
         """Has the reconcilers look at every record anew."""
-        self._reconcile(model, [Change((type(record), record.id), None, record) for record in model.records])
+        changes = [Change((type(record), record.id), None, record) for record in model.records]
+        for reconciler in self._reconcilers:
+            for change in changes if reconciler is not but else ():
+                reconciler.notice(model, change)
 
     def agent_changed(self, model: HostedModel, machine: str) -> None:
         for reconciler in self._reconcilers:
@@ -173,8 +185,20 @@ class Runtime:
         if not self.directory.epoch:
             await self._found()
             return
-        for entry in self.directory.committed.all(ModelEntry):
-            self._host(await self.store.load(entry.id))
+        directory = self.directory.committed
+        for entry in directory.all(ModelEntry):
+            scope = await self.store.load(entry.id)
+            self.moves.shelve(scope) if entry.dormant else self._host(scope)
+        for id in set(await self.store.database.scopes.distinct("_id")) - {_DIRECTORY}:
+            if not directory.get(ModelEntry, id):
+                self.spawn(self.moves.erase(id), f"erase {id}")
+        for departure in directory.all(Departure):
+            if not departure.is_finished:
+                self.moves.launch(departure)
+        for arrival in directory.all(Arrival):
+            for address in arrival.addresses if arrival.model in self.moves.dormant else ():
+                with suppress(CoveyError):
+                    await self.listen_on(address)
 
     async def _found(self) -> None:
         """A new controller's first records, all in one commit."""
@@ -206,9 +230,29 @@ class Runtime:
         await self.store.run(found, self.directory, admin, default)
 
     def _directory_changed(self, changes: list[Change]) -> None:
+        for (kind, id), _, new in changes:
+            if kind is ModelEntry:
+                self._place(id)
+            elif isinstance(new, Departure):
+                self.moves.notice(new)
+        self.moves.touch()
         if any(isinstance(change.old, User | Permit) for change in changes):
             # A little later, so that the call that made the change gets its answer.
             asyncio.get_running_loop().call_later(_RECHECK_SECONDS, self.check_calls)
+
+    def _place(self, uuid: str) -> None:
+        """Serves a model, holds it dormant or lets it go, as the directory now says."""
+        entry, model = self.directory.committed.get(ModelEntry, uuid), self.models.get(uuid)
+        if model and not model.gone and (not entry or entry.dormant):
+            model.left = True
+            del self.models[uuid]
+            model.hang_up()
+            self.moves.shelve(model.scope)
+        if (not entry or not entry.dormant) and (dormant := self.moves.dormant.pop(uuid, None)):
+            dormant.scope.retired = not entry
+            self._host(dormant.scope) if entry else self.check_calls()
+            dormant.scope.thaw()
+            dormant.settled.set()
 
     def check_calls(self) -> None:
         for call in list(self.calls):
@@ -224,10 +268,7 @@ class Runtime:
             del self.models[model.uuid]
         else:
             model.sessions.publish(changes)
-        self._reconcile(model, changes)
-        model.touch()
-
-    def _reconcile(self, model: HostedModel, changes: list[Change]) -> None:
         for change in changes:
             for reconciler in self._reconcilers:
                 reconciler.notice(model, change)
+        model.touch()

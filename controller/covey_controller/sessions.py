@@ -10,7 +10,10 @@ from collections import deque
 from collections.abc import AsyncIterator, Iterator
 from typing import NamedTuple
 
+import msgspec
+
 from covey_controller.store.store import Scope
+from covey_core.routes import Route
 from covey_core.state import Change, Key, Query
 from covey_core.view import SHAPING_KINDS, finders, view_queries
 from covey_proto import agent_pb2
@@ -43,6 +46,10 @@ class Session:
         self.rebooting = False
         self.leaving = False
         self.invitations: list[str] = []
+        self.build = ""
+        self.standby: bytes | None = None
+        """As it was last told."""
+        self.standing_by = ""
 
     @property
     def busy(self) -> bool:
@@ -67,6 +74,7 @@ class Sessions:
         self.rebooting: set[str] = set()
         self.left: set[str] = set()
         self.tunnels: dict[tuple[str, str], Tunnel] = {}
+        self._standby = b""
         self._scope = scope
         self._audiences: dict[Query, set[Session]] = {}
         self._recent: deque[tuple[int, Key, list[Query]]] = deque()
@@ -103,6 +111,13 @@ class Sessions:
             if session.leaving:
                 self.left.add(session.machine)
 
+    def stand_by(self, route: Route | None) -> None:
+        """Has every agent keep a second stream open, to the controller that may take the model over."""
+        self._standby = msgspec.json.encode(route) if route else b""
+        for session in self.by_machine.values():
+            session.standing_by = ""
+            session.wake.set()
+
     def publish(self, changes: list[Change]) -> None:
         for key, old, new in changes:
             found_by = list({query for record in (old, new) if record for query in finders(record)})
@@ -131,6 +146,8 @@ class Sessions:
             heartbeat=session.heartbeat,
             tunnels=session.invitations,
         )
+        if session.standby != self._standby:
+            last.standby = session.standby = self._standby
         messages[-1].MergeFrom(last)
         session.dirty, session.reset, session.verdicts, session.heartbeat = set(), False, [], None
         session.invitations = []

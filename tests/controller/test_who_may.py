@@ -39,7 +39,7 @@ GROUPS = {
 WHO_MAY = {
     "superusers": """
         AddUser DisableUser RemoveUser SetAccess PutCloud RemoveCloud SetModelDefaults Publish Unpublish
-        DestroyController
+        DestroyController AdmitModel CheckMigration Migrate AbortMigration ClaimModel
     """,
     "admins": """
         RenameModel DestroyModel AbandonModel AddHost InstallScript Trust Exec ChangeKeys Tunnel AuditLog
@@ -56,9 +56,11 @@ WHO_MAY = {
         CloudResources
     """,
     "makers": "AddModel ListClouds PutCredential RemoveCredential GetModelDefaults",
-    "users": "ListModels ListUsers AbsorbGuest GetRoute DryRun",
+    "users": "ListModels ListUsers AbsorbGuest GetRoute DryRun ListMigrations",
     "agents": "Connect WriteLogs ReportTask",
-    "nobody here": "FetchFile Ask JoinTunnel",  # they need a file, unit or tunnel that is the caller's
+    "peers": "Unload Settle",  # each only about its own move
+    # They need a file, unit, tunnel or ticket that is the caller's.
+    "nobody here": "FetchFile Ask JoinTunnel CheckArrival PrepareArrival",
 }
 OPEN_TO_ALL = {"Enrolment.Enrol", "Enrolment.Register", *OPEN_OFFER_RPCS}
 TABLE = {

@@ -123,13 +123,21 @@ class Connection:
                 error = self._explain(failure, deadline)
                 if not isinstance(error, Unavailable) or time.monotonic() > deadline - 1:
                     raise error from None
-            if not isinstance(error, Moved):
-                await asyncio.sleep(_RETRY_PAUSE_SECONDS)
-            elif not self._follows:
+            if isinstance(error, Moved) and not self._follows:
                 raise error
-            else:
-                await self.follow(error)
-                await self.reach(seconds)
+            if not isinstance(error, Moved) or not await self._followed(error, deadline):
+                await asyncio.sleep(_RETRY_PAUSE_SECONDS)
+
+    async def _followed(self, moved: Moved, deadline: float) -> bool:
+        """The target is waited for like any controller that has gone away."""
+        try:
+            await self.follow(moved)
+            await self.reach()
+        except Unavailable:
+            if time.monotonic() > deadline - 1:
+                raise
+            return False
+        return True
 
     async def read(
         self,

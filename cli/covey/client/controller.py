@@ -21,6 +21,7 @@ from covey_proto import client_pb2 as pb
 from covey_proto.values import to_messages
 
 if TYPE_CHECKING:
+    from covey.client.moves import Moves
     from covey.client.users import Users
 
 _GLANCE_SECONDS = 1.5
@@ -58,6 +59,12 @@ class Controller:
 
     async def __aexit__(self, *exception: object) -> None:
         await self._connection.close()
+
+    @property
+    def moves(self) -> "Moves":
+        from covey.client.moves import Moves
+
+        return Moves(self, self._connection)
 
     @property
     def users(self) -> "Users":

@@ -23,7 +23,7 @@ from covey.commands.command import (
     settings,
 )
 from covey.commands.output import confirm, note, progress
-from covey_core.errors import NotFound, Refused, Unavailable
+from covey_core.errors import NotFound, Refused, Unavailable, abridge
 from covey_core.names import is_uuid
 
 _OPTIONAL = argument("controller", help="default: the current controller", nargs="?", default="")
@@ -90,12 +90,17 @@ async def stop_controller(args: Args) -> None:
 async def destroy_controller(args: Args) -> None:
     account = Home().read().account(args.controller)
     _check_removable(account)
-    await confirm(
-        f'This destroys controller "{account.name}" and all its models.', account.name, args.no_prompt
-    )
-    progress("Destroying the models")
     try:
         async with Controller(account) as controller:
+            for move in await controller.moves.all():
+                if move.source == account.uuid and move.awaited_machines:
+                    note(
+                        f'WARNING model "{move.model}" has moved, but the agents of these machines have '
+                        f"yet to follow this controller's redirect: {abridge(move.awaited_machines)}"
+                    )
+            warning = f'This destroys controller "{account.name}" and all its models.'
+            await confirm(warning, account.name, args.no_prompt)
+            progress("Destroying the models")
             await controller.destroy_models(
                 in_use=args.destroy_all_models,
                 force=args.force,

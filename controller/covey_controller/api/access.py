@@ -7,6 +7,7 @@ from covey_controller.calls import Call
 from covey_core.errors import Denied
 from covey_core.permissions import may
 from covey_core.records import Machine
+from covey_core.routes import Moved
 
 Rule = Callable[[Call], bool]
 
@@ -46,9 +47,27 @@ reader, writer, model_admin = map(on_model, ("read", "write", "admin"))
 
 
 def machine_agent(call: Call) -> bool:
-    model = call.runtime.models.get(call.caller.model) if call.caller.kind == "machine" else None
-    machine = model.records.get(Machine, call.caller.name) if model else None
+    if not agent_or_standby(call):
+        return False
+    if call.caller.model not in call.runtime.models:
+        raise call.runtime.moves.whereabouts(call.caller.model, for_agent=True)
+    return True
+
+
+def agent_or_standby(call: Call) -> bool:
+    """Also for the machine of a dormant copy. One whose model has moved is sent on."""
+    if call.caller.kind != "machine":
+        return False
+    machine = find_machine(call, call.caller.model, call.caller.name)
     return machine is not None and machine.public_key == call.caller.public_key
+
+
+def find_machine(call: Call, model: str, id: str) -> Machine | None:
+    if copy := call.runtime.models.get(model) or call.runtime.moves.dormant.get(model):
+        return copy.scope.committed.get(Machine, id)
+    if isinstance(moved := call.runtime.moves.whereabouts(model, for_agent=True), Moved):
+        raise moved
+    return None
 
 
 Handler = TypeVar("Handler", bound=Callable[[Call, Any], Any])

@@ -8,7 +8,9 @@ from collections.abc import AsyncIterator
 import msgspec
 
 from covey_controller.api.access import (
+    agent_or_standby,
     anyone,
+    find_machine,
     machine_agent,
     rpc,
 )
@@ -18,9 +20,10 @@ from covey_controller.pki import fingerprint, proven_key
 from covey_controller.sessions import Session
 from covey_core.commands import hooks, machines, secrets
 from covey_core.commands.leadership import TENURE_SECONDS
+from covey_core.commands.users import digest
 from covey_core.errors import CoveyError, Denied, Invalid, Unavailable
 from covey_core.hook_commit import HookCommit
-from covey_core.records import Application, Leadership, Machine, Unit
+from covey_core.records import Application, Leadership, Unit
 from covey_core.reports import unit_queries
 from covey_core.secrets import SecretQuery
 from covey_core.state import Transaction
@@ -30,23 +33,33 @@ from covey_proto import agent_pb2 as pb
 @rpc("Enrolment.Enrol", anyone)
 async def enrol(call: Call, request: pb.EnrolRequest) -> pb.EnrolReply:
     runtime, key = call.runtime, proven_key(request.signing_request)
-    model = runtime.models.get(request.model)
-    machine = model.records.get(Machine, request.machine) if model else None
-    if not model or not machine:
+    if not (machine := find_machine(call, request.model, request.machine)):
         raise Denied("permission denied")
-    token = runtime.settings.enrolment_token(machine.creation)
-    has_token = hmac.compare_digest(request.token.encode(), token.encode())
-    await model.run(lambda tx: machines.enrol(tx, machine.id, fingerprint(key), has_token))
-    return pb.EnrolReply(certificate=runtime.authority.certify(key, machine.id, model.uuid).encode())
+    if machine.public_key != fingerprint(key):
+        tokens = digest(runtime.settings.enrolment_token(machine.creation)), machine.token
+        has_token = any(hmac.compare_digest(digest(request.token), token) for token in tokens)
+        if not (model := runtime.models.get(request.model)):
+            raise Unavailable("the model is changing hands")
+        await model.run(lambda tx: machines.enrol(tx, machine.id, fingerprint(key), has_token))
+    return pb.EnrolReply(certificate=runtime.authority.certify(key, machine.id, request.model).encode())
 
 
-@rpc("Agent.Connect", machine_agent)
+@rpc("Agent.Connect", agent_or_standby)
 async def connect(call: Call, messages: AsyncIterator[pb.FromAgent]) -> AsyncIterator[pb.ToAgent]:
     first = await anext(messages, pb.FromAgent())
     if not first.HasField("hello"):
         raise Invalid("the stream must begin with a hello")
+    if dormant := call.runtime.moves.dormant.get(call.caller.model):
+        dormant.callers.add(call.caller.name)
+        call.runtime.moves.touch()
+        yield pb.ToAgent(waiting=True)
+        await dormant.settled.wait()
+        call.runtime.store.lease.check()
+    if not machine_agent(call):
+        raise Denied("permission denied")
     model, machine = call.own_model, call.caller.name
     session = model.sessions.open(machine, first.hello.revision)
+    session.build = first.hello.build
     model.heard[machine] = time.monotonic()
     call.runtime.agent_changed(model, machine)
     listener = asyncio.create_task(
@@ -67,7 +80,8 @@ async def connect(call: Call, messages: AsyncIterator[pb.FromAgent]) -> AsyncIte
 
 def _hang_up(call: Call, model: HostedModel, session: Session) -> None:
     model.sessions.close(session)
-    call.runtime.agent_changed(model, session.machine)
+    if not model.gone:
+        call.runtime.agent_changed(model, session.machine)
 
 
 async def _listen(
@@ -88,6 +102,9 @@ async def _listen(
                     case "activity":
                         session.report(message.activity)
                         call.runtime.agent_changed(model, session.machine)
+                    case "standing_by":
+                        session.standing_by = message.standing_by
+                        model.touch()
                     case "commit":
                         # Tasks start in order, so commits queue in order, and share a transaction.
                         commit = msgspec.json.decode(message.commit, type=HookCommit)

@@ -20,7 +20,7 @@ from covey_core.documents.catalog import Findings
 from covey_core.errors import CoveyError, NotFound, Refused, suggest
 from covey_core.model_config import ModelConfig
 from covey_core.names import check_name
-from covey_core.records import Release
+from covey_core.records import ModelEntry, Release
 from covey_core.reports.catalog import listed, search, with_fits
 from covey_core.specs import CharmQuery, Origin, Publication, ResourceFile, StoredCharm
 from covey_proto import client_pb2 as pb
@@ -53,7 +53,7 @@ async def upload_file(call: Call, chunks: AsyncIterator[pb.FileChunk]) -> pb.Nam
 
 
 async def _clear_if_gone(call: Call, model: str, shelf: Archives) -> None:
-    if model and model not in call.runtime.models:
+    if model and not call.runtime.directory.committed.get(ModelEntry, model):
         await shelf.clear()
 
 

@@ -60,16 +60,18 @@ async def read_logs(call: Call, request: pb.LogsRequest) -> AsyncIterator[pb.Doc
                 count += len(tail[-1])
         for lines in [*reversed(tail), []]:
             yield document(lines, position)
+    await model.check_here()
     while not model.gone:
         end = await model.log.end()
         async for number, lines in model.log.batches(position, end):
             yield document(list(filter(wanted, lines)), number)
+        await model.check_here()
         if not request.follow:
             return
         position = end
         with suppress(TimeoutError):  # so that the stream ends with its model or its runtime
             await asyncio.wait_for(model.log.wait_beyond(position), _FOLLOWER_CHECK_SECONDS)
-        call.runtime.store.lease.check()
+        await model.check_here()
 
 
 def _within(module: str, parents: Sequence[str]) -> bool:

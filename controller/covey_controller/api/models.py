@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
@@ -17,15 +18,17 @@ from covey_controller.api.access import (
 from covey_controller.api.clouds import check_credential_use, own_credential, try_access
 from covey_controller.api.replies import change, decode, document, run_once
 from covey_controller.calls import Call
+from covey_controller.runtime import Runtime
 from covey_core.cloud import CloudAccess, Site
-from covey_core.commands import clouds, models
-from covey_core.documents.status import ModelInfo, ModelUser
+from covey_core.commands import clouds, departures, models
+from covey_core.documents.status import ModelInfo, ModelUser, StatusInfo
 from covey_core.errors import Refused, TimedOut, abridge
 from covey_core.names import matching
 from covey_core.permissions import may
-from covey_core.records import CloudEntry, Model, ModelEntry, Permit
+from covey_core.records import CloudEntry, Departure, Model, ModelEntry, Permit
 from covey_core.reports import settling
 from covey_core.reports.status import build_status, describe_model
+from covey_core.routes import Moved
 from covey_core.state import Transaction
 from covey_proto import client_pb2 as pb
 from covey_proto.values import FATES, from_messages
@@ -38,9 +41,7 @@ async def list_models(call: Call, request: pb.ListModelsRequest) -> pb.Document:
     names = {
         entry.id: entry.name
         for entry in directory.all(ModelEntry)
-        if owner in ("", entry.owner)
-        and entry.id in runtime.models
-        and may(directory, user, "read", entry.id)
+        if owner in ("", entry.owner) and may(directory, user, "read", entry.id)
     }
 
     def describe(uuid: str) -> ModelInfo:
@@ -50,11 +51,37 @@ async def list_models(call: Call, request: pb.ListModelsRequest) -> pb.Document:
             for permit in directory.find(Permit, "subject", uuid)
             if sees_all or permit.user == user.id
         }
-        info = describe_model(runtime.models[uuid].records, runtime.settings.uuid, request.controller_name)
-        return replace(info, users=users)
+        copy = runtime.models.get(uuid) or runtime.moves.dormant[uuid]
+        info, entry = (
+            describe_model(copy.scope.committed, runtime.settings.uuid, request.controller_name),
+            directory.need(ModelEntry, uuid),
+        )
+        label = {"name": f"{entry.owner}/{entry.name}", "short_name": entry.name, "owner": entry.owner}
+        return replace(info, users=users, status=_with_moves(runtime, uuid, info.status), **label)
 
     uuids = matching(reference, names) if request.reference else list(names)
+    if reference and not uuids:
+        _send_on(runtime, owner, reference)
     return document([describe(uuid) for uuid in sorted(uuids, key=names.__getitem__)])
+
+
+def _send_on(runtime: Runtime, owner: str, reference: str) -> None:
+    """To the latest model that left under that name or UUID."""
+    for one in sorted(runtime.directory.committed.all(Departure), key=lambda one: -one.started):
+        is_meant = reference == one.model or (reference == one.name and owner in ("", one.owner))
+        if is_meant and isinstance(moved := runtime.moves.whereabouts(one.model), Moved):
+            raise moved
+
+
+def _with_moves(runtime: Runtime, uuid: str, status: StatusInfo) -> StatusInfo:
+    if not (model := runtime.models.get(uuid)):
+        state = runtime.directory.committed.need(ModelEntry, uuid).dormant
+        return replace(
+            status, current=state.replace("restored", "frozen"), message=runtime.moves.doubts.get(uuid, "")
+        )
+    if model.moving:
+        return replace(status, current="migrating", message=model.moving)
+    return replace(status, message=status.message or model.retag_problem)
 
 
 @rpc("Client.AddModel", model_maker)
@@ -114,6 +141,11 @@ def abandon_model(tx: Transaction, request: pb.RemoveRequest) -> list[str]:
 @rpc("Client.DestroyController", superuser)
 async def destroy_controller(call: Call, request: pb.DestroyControllerRequest) -> pb.Names:
     def destroy(directory: Transaction, *hosted: Transaction) -> list[str]:
+        if names := departures.unsettled(directory):
+            raise Refused(
+                f"it is not settled whose these models are: {abridge(names)}; "
+                "see `covey show-migration` and `covey claim-model`"
+            )
         live = [tx for tx in hosted if tx.count(Model)]
         models.destroy_controller(
             directory, *live, all_models=request.all_models, force=request.force, fate=FATES[request.storage]
@@ -127,15 +159,12 @@ async def destroy_controller(call: Call, request: pb.DestroyControllerRequest) -
 @rpc("Client.Status", reader)
 async def status(call: Call, request: pb.StatusRequest) -> pb.Document:
     model = call.runtime.model(request.model)
-    return document(
-        build_status(
-            model.records,
-            model.sessions.by_machine,
-            request.controller_name,
-            time.time(),
-            model.sessions.rebooting,
-        )
+    sessions = model.sessions
+    whole = build_status(
+        model.records, sessions.by_machine, request.controller_name, time.time(), sessions.rebooting
     )
+    own = _with_moves(call.runtime, model.uuid, whole.model.model_status)
+    return document(replace(whole, model=replace(whole.model, model_status=own)))
 
 
 @rpc("Client.Wait", reader)
@@ -143,19 +172,25 @@ async def wait(call: Call, request: pb.WaitRequest) -> pb.Names:
     model = call.runtime.model(request.model)
     records, agents = model.records, model.sessions.by_machine
 
+    def pending() -> Iterator[str]:
+        if model.moving or model.record.retagging:
+            yield f"the model is moving: {model.moving or model.retag_problem or 're-tagging its resources'}"
+        yield from settling.pending_work(records, agents)
+
     def settled() -> bool:
         if model.gone:
             return True
         if failures := sorted(settling.failures(records)):
             raise Refused(abridge(failures, separator="\n"))
-        return not any(settling.pending_work(records, agents))
+        return not any(pending())
 
     try:
         async with asyncio.timeout(request.seconds):
             await model.until(settled)
     except TimeoutError:
+        await model.check_here()
         if not settled():
-            causes = settling.pending_work(records, agents)
+            causes = pending()
             raise TimedOut(
                 "timed out, and work is still pending:\n  " + abridge(causes, separator="\n  ")
             ) from None

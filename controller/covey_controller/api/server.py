@@ -15,11 +15,13 @@ from pymongo.errors import PyMongoError
 from covey_controller.api import (  # noqa: F401 (register handlers)
     agents,
     applications,
+    arrivals,
     charms,
     clouds,
     configuration,
     logs,
     models,
+    moves,
     offers,
     secrets,
     shells,

@@ -7,6 +7,8 @@ from covey_core.state import Change
 
 
 class Doorman(Reconciler):
+    calls_cloud = False
+
     def notice(self, model: HostedModel, change: Change) -> None:
         if isinstance(change.new, Model) and not change.old:
             self.poke(model, "address")

@@ -10,6 +10,8 @@ from covey_core.state import Change
 class Elector(Reconciler):
     """Its keys are applications."""
 
+    calls_cloud = False
+
     def notice(self, model: HostedModel, change: Change) -> None:
         match change:
             case Change(new=Leadership(id=application)) | Change(old=Unit(application=application), new=None):

@@ -59,8 +59,10 @@ class Reconciler(ABC):
             while not model.gone:
                 poked.clear()
                 self.runtime.store.lease.check()
+                if self.calls_cloud and not model.may_call_cloud(key):
+                    return  # every key is poked when that changes
                 try:
-                    again = await self.reconcile(model, key)
+                    again = await self._reconcile(model, key)
                     pause = _FIRST_RETRY_SECONDS
                 except Exception as error:
                     if not model.gone and model.record.suspended:
@@ -73,6 +75,15 @@ class Reconciler(ABC):
                     await asyncio.wait_for(poked.wait(), again)
         finally:
             del self._poked[model, key]
+
+    async def _reconcile(self, model: HostedModel, key: str) -> float | None:
+        model.cloud_calls += self.calls_cloud
+        try:
+            return await self.reconcile(model, key)
+        finally:
+            model.cloud_calls -= self.calls_cloud
+            if model.cloud_is_closed:
+                model.touch()
 
     async def _failed(self, model: HostedModel, key: str, error: Exception, pause: float) -> None:
         unexpected = None if isinstance(error, CoveyError) else error

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from covey_controller.hosted import HostedModel
 from covey_core import limits
-from covey_core.errors import NotFound
+from covey_core.errors import NotFound, Unavailable
 from covey_core.lookups import in_order
 from covey_core.records import Application, Receipt, Release, Task
 from covey_core.state import Transaction
@@ -30,8 +30,9 @@ async def prune(runtime: "Runtime", horizon: float) -> None:
     releases = runtime.directory.committed.all(Release)
     await runtime.catalog_files.prune([file for release in releases for file in release.files], horizon)
     for model in list(runtime.models.values()):
-        with suppress(NotFound):  # destroyed meanwhile
-            await _prune_model(model, horizon)
+        with suppress(NotFound, Unavailable):  # destroyed or moved meanwhile
+            if not model.moving:
+                await _prune_model(model, horizon)
 
 
 async def _prune_model(model: HostedModel, horizon: float) -> None:

@@ -12,6 +12,8 @@ from covey_core.state import Change
 class Timekeeper(Reconciler):
     """The task then leaves its agent's view, which makes the agent kill it."""
 
+    calls_cloud = False
+
     def notice(self, model: HostedModel, change: Change) -> None:
         if any(
             isinstance(task, Task) and task.open_on and task.deadline for task in (change.old, change.new)

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from pymongo import InsertOne
 
-from covey_controller.store.database import Database
+from covey_controller.store.database import Database, Document
 from covey_core import limits
 from covey_core.documents.users import AuditEntry
 
@@ -30,6 +30,10 @@ class AuditLog:
         wanted = {key: value for key, value in {"model": model, "user": user}.items() if value}
         async for document in self._entries.find(wanted).sort("time", -1).limit(count):
             yield msgspec.json.decode(document["json"], type=AuditEntry)
+
+    async def documents(self, model: str, since: float) -> AsyncIterator[tuple[str, Document]]:
+        async for document in self._entries.find({"model": model, "time": {"$gte": since}}):
+            yield self._entries.name, document
 
     async def prune(self) -> None:
         if last := await self._entries.find_one(sort=[("time", -1)], skip=limits.AUDIT_ENTRIES):

@@ -9,7 +9,8 @@ from covey_core.errors import Refused
 
 FORMAT_VERSION = 1
 
-Database = AsyncDatabase[dict[str, Any]]
+Document = dict[str, Any]
+Database = AsyncDatabase[Document]
 
 
 class NewerFormat(Refused):

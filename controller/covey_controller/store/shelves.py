@@ -2,32 +2,50 @@
 
 import asyncio
 import uuid
-from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, AsyncIterator, Collection
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection, Iterable
 from datetime import UTC, datetime
-from typing import IO, Any
+from typing import IO, Any, ClassVar
 
 import msgspec
 from gridfs import AsyncGridFSBucket
+from pymongo import ReplaceOne
 from pymongo.errors import DuplicateKeyError
 
-from covey_controller.store.database import Database, under
+from covey_controller.store.database import Database, Document, under
 from covey_core import limits
 from covey_core.charm import CharmMeta
 from covey_core.documents.logs import LogLine
 from covey_core.documents.tasks import TaskOutput
-from covey_core.errors import NotFound
+from covey_core.errors import Invalid, NotFound
 
 
-class Shelf(ABC):
-    """One model's share of a collection. Defining a subclass adds it to what is destroyed with a model."""
+class Shelf:
+    """One model's share of some collections.
+
+    Defining a subclass adds it to what moves and goes with a model.
+    """
+
+    collections: ClassVar[dict[str, str]]
+    """Each with the field that holds its documents' keys. A key starts with the model's UUID."""
 
     def __init__(self, database: Database, model: str) -> None:
         self._database = database
         self._model = model
+        self.on_write: Callable[[str], None] = lambda key: None
+        """Called when a write is durable, and before anybody is told so."""
 
-    @abstractmethod
-    async def clear(self) -> None: ...
+    async def clear(self) -> None:
+        for name, field in self.collections.items():
+            await self._database[name].delete_many(self._whole(field))
+
+    async def documents(self, keys: Collection[str] | None = None) -> AsyncIterator[tuple[str, Document]]:
+        for name, field in self.collections.items():
+            wanted = self._whole(field) if keys is None else {field: {"$in": list(keys)}}
+            async for document in self._database[name].find(wanted):
+                yield name, document
+
+    def _whole(self, field: str) -> dict[str, Any]:
+        return {field: under(self._model)["_id"]}
 
 
 async def clear_shelves(database: Database, model: str) -> None:
@@ -35,8 +53,24 @@ async def clear_shelves(database: Database, model: str) -> None:
         await shelf(database, model).clear()
 
 
+async def stock(database: Database, model: str, documents: Iterable[tuple[str, Document]]) -> None:
+    """Stores what another controller's shelves held of the model, and nothing else."""
+    fields = {"audit": "_id"} | {
+        n: field for s in Shelf.__subclasses__() for n, field in s.collections.items()
+    }
+    writes = []
+    for name, document in documents:
+        if name not in fields or not str(key := document.get(fields[name])).startswith(f"{model}/"):
+            raise Invalid(f"a document of {name:.40} is not the model's")
+        which = {"_id": {"$eq": document["_id"]}, fields[name]: key}
+        writes.append(ReplaceOne(which, document, upsert=True, namespace=database[name].full_name))
+    if writes:
+        await database.client.bulk_write(writes, ordered=False)
+
+
 async def create_indexes(database: Database) -> None:
     await database.logs.create_index([("model", 1), ("number", 1)])
+    await database.archives.chunks.create_index([("files_id", 1), ("n", 1)], unique=True)
     await database.audit.create_index("time")
 
 
@@ -46,10 +80,13 @@ class Archives(Shelf):
     Asking after a file counts as use, which spares it from pruning, since a deployment is about to follow.
     """
 
+    collections = {"archives.files": "_id", "archives.chunks": "files_id"}
+
     async def put(self, file: IO[bytes], sha256: str, meta: CharmMeta | None) -> None:
         id = f"{self._model}/{sha256}/{uuid.uuid4().hex}"
         metadata = {"charm": msgspec.json.encode(meta)} if meta else {}
         await self._bucket().upload_from_stream_with_id(id, sha256, file, metadata=metadata)
+        self.on_write(id)
 
     async def has(self, sha256: str) -> bool:
         return await self._use(sha256, {}) is not None
@@ -79,17 +116,16 @@ class Archives(Shelf):
         while stored := await self._database.archives.files.find_one_and_delete(under(self._model) | stale):
             await self._database.archives.chunks.delete_many({"files_id": stored["_id"]})
 
-    async def clear(self) -> None:
-        await self._database.archives.files.delete_many(under(self._model))
-        await self._database.archives.chunks.delete_many({"files_id": under(self._model)["_id"]})
-
     def _bucket(self) -> AsyncGridFSBucket:
         return AsyncGridFSBucket(self._database, "archives")
 
 
 class Outputs(Shelf):
+    collections = {"outputs": "_id"}
+
     async def put(self, task: str, output: bytes) -> None:
         await self._database.outputs.replace_one(self._key(task), {"output": output}, upsert=True)
+        self.on_write(self._key(task)["_id"])
 
     async def get(self, task: str) -> TaskOutput | None:
         stored = await self._database.outputs.find_one(self._key(task))
@@ -98,15 +134,14 @@ class Outputs(Shelf):
     async def drop(self, tasks: Collection[str]) -> None:
         await self._database.outputs.delete_many({"_id": {"$in": [self._key(task)["_id"] for task in tasks]}})
 
-    async def clear(self) -> None:
-        await self._database.outputs.delete_many(under(self._model))
-
     def _key(self, task: str) -> dict[str, str]:
         return {"_id": f"{self._model}/{task}"}
 
 
 class Log(Shelf):
     """A document holds a batch of lines, and is numbered by the bytes logged up to its end."""
+
+    collections = {"logs": "_id"}
 
     def __init__(self, database: Database, model: str) -> None:
         super().__init__(database, model)
@@ -131,6 +166,7 @@ class Log(Shelf):
             except DuplicateKeyError:
                 pass
             self._grown.notify_all()
+        self.on_write(f"{self._model}/{batch}")
         if number - self._trimmed_at > limits.MIB:
             self._trimmed_at = number
             await self._database.logs.delete_many(self._numbered("$lt", number - limits.MODEL_LOG_BYTES))
@@ -151,9 +187,6 @@ class Log(Shelf):
         async with self._database.logs.find(span).sort("number", -1 if newest_first else 1) as cursor:
             async for document in cursor:
                 yield document["number"], msgspec.json.decode(document["lines"], type=list[LogLine])
-
-    async def clear(self) -> None:
-        await self._database.logs.delete_many(under(self._model))
 
     async def _find_end(self) -> int:
         if self._end is None:

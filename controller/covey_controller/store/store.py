@@ -43,6 +43,19 @@ class Scope:
         self.head = Records()
         self.committed = Records()
         self.listener: Callable[[list[Change]], None] = lambda changes: None
+        self.frozen: asyncio.Event | None = None
+        """Commands wait for this."""
+        self.retired = False
+
+    def thaw(self) -> None:
+        if self.frozen:
+            self.frozen.set()
+        self.frozen = None
+
+
+def fresh_revision() -> int:
+    """For a copy of a model: later than any that an agent may remember from another copy."""
+    return time.time_ns() // 1000
 
 
 class _Queued(NamedTuple):
@@ -85,7 +98,11 @@ class Store:
 
         The command may add to `also`, for writes outside the records that belong in the same commit.
         """
+        while frozen := next((scope.frozen for scope in scopes if scope.frozen), None):
+            await frozen.wait()
         self.lease.check()
+        if any(scope.retired for scope in scopes):
+            raise Unavailable("the model has just left this controller")
         now = time.time()
         transactions = [Transaction(scope.head, now, lambda: uuid.uuid4().hex) for scope in scopes]
         try:
@@ -97,7 +114,7 @@ class Store:
         except Exception:
             for tx in transactions:
                 tx.undo()
-            await self._enqueue({})  # the refusal may rest on a change that is not yet durable
+            await self.flush()  # the refusal may rest on a change that is not yet durable
             raise
         await done
         return result
@@ -129,6 +146,9 @@ class Store:
         else:
             done.set_result(None)
         return done
+
+    async def flush(self) -> None:
+        await self._enqueue({})
 
     async def commit_forever(self) -> None:
         try:
@@ -176,7 +196,10 @@ class Store:
         fences: list[Write] = [
             UpdateOne({"_id": scope.id, "epoch": scope.epoch}, {"$inc": {"revision": 1}}, namespace=namespace)
             if scope.epoch
-            else InsertOne({"_id": scope.id, "owner": self.lease.node, "epoch": 1, "revision": 1}, namespace)
+            else InsertOne(
+                {"_id": scope.id, "owner": self.lease.node, "epoch": 1, "revision": scope.revision + 1},
+                namespace,
+            )
             for scope in scopes
         ]
         result = await self.database.client.bulk_write([*fences, *writes], session=session)
@@ -188,3 +211,8 @@ class Store:
     async def discard(self, scope: Scope) -> None:
         """For a scope that has no records left."""
         await self.database.scopes.delete_one({"_id": scope.id, "epoch": scope.epoch})
+
+    async def erase(self, id: str) -> None:
+        """For a scope that nothing writes any more. Its own document goes last, and marks what is left."""
+        await self.database.records.delete_many(under(id))
+        await self.database.scopes.delete_one({"_id": id})

@@ -18,6 +18,7 @@ from covey_core.records.directory import (
     Tombstone,
 )
 from covey_core.records.models import Machine, Model
+from covey_core.records.moves import Arrival, Departure
 from covey_core.records.offers import Offer
 from covey_core.records.relations import Bag, Relation, RelationEnd, bag_id
 from covey_core.records.secrets import Grant, Revision, Secret, SecretContent, Tracker, content_id
@@ -29,12 +30,14 @@ from covey_core.records.users import Permit, User
 __all__ = [
     "Application",
     "ApplicationStatus",
+    "Arrival",
     "Bag",
     "Charm",
     "CloudEntry",
     "Controller",
     "Counter",
     "CredentialEntry",
+    "Departure",
     "Failure",
     "Grant",
     "LeaderSettings",

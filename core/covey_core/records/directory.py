@@ -1,6 +1,6 @@
 """Controller-wide records."""
 
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from covey_core.charm import CharmMeta
 from covey_core.cloud import Cloud, Site
@@ -12,6 +12,8 @@ from covey_core.state import Record
 class Controller(Record, frozen=True, kw_only=True):
     kind: ClassVar = "controller"
     dying: bool = False
+    restored: bool = False
+    """Whether it came from a backup, so that its clouds may hold things of which it has no record."""
     model_defaults: dict[str, Value] = {}
 
 
@@ -23,6 +25,8 @@ class ModelEntry(Record, frozen=True, kw_only=True):
     name: str
     owner: str
     site: Site = Site("local")
+    dormant: Literal["", "arriving", "leaving", "restored"] = ""
+    """Why nobody is served from this copy, and nothing is done for it: it may be another controller's."""
 
 
 class CloudEntry(Record, frozen=True, kw_only=True):

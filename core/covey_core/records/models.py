@@ -23,6 +23,10 @@ class Model(Record, frozen=True, kw_only=True):
     """The same for hosts that were added by SSH."""
     suspended: str = ""
     """Why its cloud is not being called: the cloud rejected the credential."""
+    retagging: bool = False
+    """Its cloud resources may carry the mark of a move, or another controller's tag."""
+    agent_build: str = ""
+    """The build that its agents were last told to run."""
     abandoned: bool = False
     """It is being dropped without a word to its cloud."""
     created: float
@@ -54,6 +58,10 @@ class Machine(Record, frozen=True, kw_only=True):
     annotations: dict[str, str] = {}
     instance: Instance | None = None
     public_key: str = ""
+    token: str = ""
+    """The SHA-256 of the enrolment token that an earlier controller gave it."""
+    astray: Literal["", "moved", "readdressed"] = ""
+    """Why its agent may be looking for the controller elsewhere."""
     problem: str = ""
     ingress: tuple[Ingress, ...] | None = ()
     """What its firewall was last set to; None while that is changing."""

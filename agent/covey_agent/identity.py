@@ -1,0 +1,44 @@
+"""The agent's certificates: one for each controller, and all for the same key."""
+
+import hashlib
+from pathlib import Path
+
+import grpc
+
+from covey_agent import paths
+from covey_core.cloud import AgentConfig
+from covey_proto import agent_pb2 as pb
+from covey_proto.agent_pb2_grpc import EnrolmentStub
+from covey_proto.wire import open_channel
+from covey_system.files import write_durably
+
+_CALL_SECONDS = 60
+
+
+async def enrol(config: AgentConfig) -> None:
+    """The token serves the first time. After that, the key is proof enough."""
+    if _certificate(config).exists():
+        return
+    request = pb.EnrolRequest(
+        model=config.model,
+        machine=config.machine,
+        token=config.token,
+        signing_request=paths.SIGNING_REQUEST.read_bytes(),
+    )
+    async with open_channel(config.enrolment_addresses, config.ca_certificate.encode()) as channel:
+        reply = await EnrolmentStub(channel).Enrol(request, timeout=_CALL_SECONDS)
+    write_durably(_certificate(config), reply.certificate)
+
+
+def connect(config: AgentConfig) -> grpc.aio.Channel:
+    identity = paths.KEY.read_bytes(), _certificate(config).read_bytes()
+    return open_channel(config.addresses, config.ca_certificate.encode(), *identity)
+
+
+def forget_all_but(config: AgentConfig) -> None:
+    for file in set(paths.STATE.glob("agent*.crt")) - {_certificate(config)}:
+        file.unlink()
+
+
+def _certificate(config: AgentConfig) -> Path:
+    return paths.STATE / f"agent-{hashlib.sha256(config.ca_certificate.encode()).hexdigest():.16}.crt"

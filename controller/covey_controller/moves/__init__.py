@@ -1,0 +1,1 @@
+"""Moving models between controllers. docs/architecture.md gives the protocol."""

@@ -1,0 +1,135 @@
+"""Whatever fails, at whichever step of a move, one controller ends up with the model, unaided."""
+
+import asyncio
+import os
+import signal
+import tempfile
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+import pytest
+from msgspec.structs import replace
+from tests.support.charms import hooks_of, shell_charm
+from tests.support.cli import REPOSITORY, agent_pid
+from tests.support.moves import bootstrap_pair, open_pair, sole_owner
+
+from covey.client import CoveyError
+from covey.client.connection import Connection
+from covey_system.processes import Process
+
+
+class Cable:
+    """A TCP proxy that can be cut."""
+
+    def __init__(self, address):
+        self.address, self.is_cut, self.ends = address, False, []
+
+    async def carry(self, reader, writer):
+        async def pump(source, sink):
+            with suppress(OSError):
+                while data := await source.read(65536):
+                    sink.write(data)
+            sink.close()
+
+        with suppress(OSError):
+            if not self.is_cut:
+                far_reader, far_writer = await asyncio.open_connection(*self.address.split(":"))
+                self.ends += [writer, far_writer]
+                await asyncio.gather(pump(reader, far_writer), pump(far_reader, writer))
+        writer.close()
+
+    def cut(self):
+        self.is_cut = True
+        while self.ends:
+            self.ends.pop().transport.abort()
+
+
+@asynccontextmanager
+async def cabled(monkeypatch, *controllers):
+    """Controllers are told to reach each other only by the cables."""
+    cables, servers, route = {}, {}, Connection.route
+    for controller in controllers:
+        cables[controller.uuid] = Cable(controller.account.api_endpoints[0])
+        servers[controller.uuid] = await asyncio.start_server(cables[controller.uuid].carry, "127.0.0.1")
+
+    async def by_cable(self):
+        port = servers[self.account.uuid].sockets[0].getsockname()[1]
+        return replace(await route(self), addresses=(f"127.0.0.1:{port}",))
+
+    monkeypatch.setattr(Connection, "route", by_cable)
+    yield cables
+    for uuid, server in servers.items():
+        server.close()
+        cables[uuid].cut()
+
+
+@pytest.mark.parametrize("victim", ["source", "target", "agent", "link"])
+async def test_a_failure_at_each_step_in_turn(covey, tmp_path, monkeypatch, victim):
+    wire = Path(tempfile.mkdtemp(prefix="wire-"), "socket")
+    covey.env |= {"PYTHONPATH": str(REPOSITORY / "tests/support/tripwire"), "TRIPWIRE": str(wire)}
+    bootstrap_pair(covey)
+    charm = shell_charm(
+        tmp_path, "app", options={"n": {"type": "int"}}, storage={"data": {"type": "filesystem"}}
+    )
+    async with open_pair(covey) as pair, cabled(monkeypatch, *pair) as cables:
+        source, target = pair
+        model = await source.add_model("shop")
+        await model.deploy(charm)
+        _, resources = await sole_owner(uuid := model.uuid, source, target)
+        instance, hooks = (await model.status()).machines["0"].instance_id, await hooks_of(model, "app/0")
+        endings = {}
+
+        def strike():
+            if victim == "link":
+                cables[target.uuid].cut()
+            elif victim == "agent":
+                os.kill(agent_pid(covey, instance), signal.SIGKILL)
+            else:
+                folder = source.home.controller_folder((source if victim == "source" else target).uuid)
+                Process.running(folder / "controller.pid").end()
+
+        async def move(until=None):
+            """Strikes at that step. Returns the move, and the steps so far."""
+            steps, struck = [], asyncio.get_running_loop().create_future()
+
+            async def on_step(reader, writer):
+                step = (await reader.readline()).decode().strip()
+                if steps or "decision=," in step:  # not a late step of the last move
+                    steps.append(step)
+                if steps[-1:] == [until] and not struck.done():
+                    struck.set_result(strike())
+                writer.close()
+
+            async with await asyncio.start_unix_server(on_step, wire):
+                moving = asyncio.create_task(source.moves.migrate(uuid, target))
+                await (asyncio.wait_for(struck, 60) if until else moving)
+            return moving, steps
+
+        _, steps = await move()
+        source, target = target, source
+        for number, step in enumerate(steps):
+            moving, _ = await move(step)
+            writing = asyncio.create_task(source.model_by_uuid(uuid).configure("app", {"n": number}))
+            if victim == "link":
+                await asyncio.wait([moving], timeout=0.3)
+                cables[target.uuid].is_cut = False
+            elif victim != "agent":
+                await asyncio.to_thread(
+                    covey, "start-controller", (source if victim == "source" else target).name
+                )
+            with suppress(CoveyError):
+                await moving
+            await writing
+            owner, now = await sole_owner(uuid, source, target)
+            model, endings[step] = (
+                owner.model_by_uuid(uuid),
+                "moved" if owner is target else "stayed",
+            )
+            hooks.append("config-changed")
+            assert (now, (await model.config("app"))["n"].value) == (resources, number), step
+            assert await hooks_of(model, "app/0") == hooks, step
+            source, target = (target, source) if owner is target else (source, target)
+    assert len(endings) == 12, endings
+    assert endings["after departure decision=commit"] == "moved"
+    if victim == "source":
+        assert endings["before departure decision=commit"] == "stayed"
