@@ -7,10 +7,9 @@ from tests.support.charms import shell_charm
 from tests.support.cli import eventually, page
 from tests.support.images import serving_images
 from tests.support.lxd import ssh_host, two_users
+from tests.support.stand_ins import model_of, site
 
 users = pytest.fixture(two_users)
-
-SERVE = "echo $JUJU_UNIT_NAME >/srv/index.html; systemd-run python3 -m http.server -d /srv 80; open-port 80"
 
 
 @pytest.fixture
@@ -30,8 +29,16 @@ def containers_on(lxd, host):
 
 def test_on_a_machine_of_the_cloud(covey, lxd, tmp_path):
     assert "kvm is not supported" in covey.fails("add-machine", "kvm")
-    site = shell_charm(tmp_path, "site", {"start": SERVE})
-    covey("deploy", site, "--to", "lxd", "--base", "debian@12", "--constraints", "mem=1G image-id=debian12")
+    covey(
+        "deploy",
+        site(tmp_path),
+        "--to",
+        "lxd",
+        "--base",
+        "debian@12",
+        "--constraints",
+        "mem=1G image-id=debian12",
+    )
     covey("expose", "site")
     covey.wait()
     host = covey.json("status")["machines"]["0"]
@@ -44,8 +51,11 @@ def test_on_a_machine_of_the_cloud(covey, lxd, tmp_path):
     def forwards():
         return lxd(*inside, "device", "list", container["instance-id"])
 
-    eventually(forwards)
-    assert container["dns-name"] == host["dns-name"] and page(host["dns-name"], 80) == "site/0"
+    assert forwards()
+    assert (
+        container["dns-name"] == host["dns-name"]
+        and page(host["dns-name"], 80) == f"site/0 {model_of(covey)}"
+    )
     covey("unexpose", "site")
     eventually(lambda: not forwards())
 

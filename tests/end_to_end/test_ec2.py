@@ -4,9 +4,11 @@ from base64 import b64decode
 from ipaddress import ip_network
 
 import pytest
+from tests.support.cli import page
+from tests.support.images import serving_images
 from tests.support.lxd import two_users
 from tests.support.moto import CREDENTIAL, REGION, running_moto
-from tests.support.stand_ins import PRIVATE, PUBLIC, standing_in, two_users_share
+from tests.support.stand_ins import PRIVATE, PUBLIC, QUIET, model_of, site, standing_in, tell, two_users_share
 
 from covey_core.cloud import Cloud, CloudAccess
 
@@ -20,7 +22,10 @@ def moto(lxd, tmp_path):
         yield moto
 
 
-def test_two_users_share_one_account(moto, users, lxd, tmp_path):
+@pytest.fixture
+def account(moto, lxd):
+    """With a bystander's instance in it."""
+
     def ask(action, **request):
         with moto.lock:
             return getattr(moto.ec2, action)(**request)
@@ -59,4 +64,37 @@ def test_two_users_share_one_account(moto, users, lxd, tmp_path):
     ask("run_instances", ImageId="ami-0000000e0", MinCount=1, MaxCount=1, TagSpecifications=lookalike)
     cloud = Cloud("amazon", "ec2", moto.url, {REGION: ""}, config={"vpc-id": vpc})
     with standing_in(lxd, addresses, user_data):
-        two_users_share(users, lxd, CloudAccess(cloud, REGION, CREDENTIAL), tmp_path, holdings, openings)
+        yield CloudAccess(cloud, REGION, CREDENTIAL), holdings, openings
+
+
+def test_two_users_share_one_account(moto, users, account, lxd, tmp_path):
+    access, holdings, openings = account
+    two_users_share(users, lxd, access, tmp_path, holdings, openings)
+
+
+@pytest.mark.slow
+def test_an_instances_firewall_opens_for_its_container(moto, users, account, lxd, tmp_path):
+    (access, holdings, openings), covey = account, users[0]
+    bystanders = holdings()
+    with serving_images(lxd) as images:
+        tell(covey, access, {"image-server": images.url})
+        covey("bootstrap", "local", "staging", *QUIET)
+        covey("add-model", "shop", "amazon")
+        covey(
+            "deploy",
+            site(tmp_path),
+            "--to",
+            "lxd",
+            "--base",
+            "debian@12",
+            "--constraints",
+            "allocate-public-ip=true",
+        )
+        covey("expose", "site")
+        covey("wait", "--timeout", "3m")
+    host = covey.json("status")["machines"]["0"]
+    assert openings(host["instance-id"]) == {80}
+    assert host["containers"]["0/lxd/0"]["dns-name"] == host["dns-name"]
+    assert page(host["dns-name"], 80) == "site/0 " + model_of(covey)
+    covey("destroy-model", "shop", "--no-prompt")
+    assert holdings() == bystanders

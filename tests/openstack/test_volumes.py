@@ -18,6 +18,7 @@ async def test_lost_replies_end_in_one_volume_whose_data_can_be_kept(member, pro
     assert await provider.attach_volume(id, machine.id) == f"/dev/disk/by-id/virtio-{id[:20]}"
     (volume,) = member.all("cinder/volumes/detail")
     assert (volume["id"], volume["size"], volume["status"]) == (id, 2, "in-use")
+    assert await provider.zone_of(id) == machine.zone != ""
 
     member("POST", f"cinder/volumes/{id}/metadata", {"metadata": {"owner": "me"}})
     await provider.detach_volume(id)

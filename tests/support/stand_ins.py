@@ -3,26 +3,50 @@
 The cloud's networks are to lie in `PRIVATE` and `PUBLIC`, which are parts of LXD's that it does not lease.
 """
 
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import msgspec
 from tests.support.charms import shell_charm
-from tests.support.cli import eventually, page
+from tests.support.cli import page
 
 from covey.client import Home
 
 PRIVATE, PUBLIC = "{}.208/28", "{}.224/28"
 QUIET = "--model-default", "charmhub-url="
 
-_SERVE = "echo $JUJU_MODEL_UUID >/srv/index.html; systemd-run python3 -m http.server -d /srv 80; open-port 80"
+_SERVE = """
+echo $JUJU_UNIT_NAME $JUJU_MODEL_UUID >/srv/index.html
+systemd-run python3 -m http.server -d /srv 80; open-port 80
+until python3 -c 'import socket; socket.create_connection(("127.0.0.1", 80))' 2>/dev/null; do sleep 0.1; done
+"""
+
+
+def site(folder):
+    """A charm whose page gives its unit's name and its model's UUID."""
+    return shell_charm(folder, "site", {"start": _SERVE})
+
+
+def model_of(user):
+    (shown,) = user.json("show-model").values()
+    return shown["model-uuid"]
+
+
+def tell(user, access, config):
+    """Gives the client the cloud, with more config, and its credential."""
+    cloud = msgspec.structs.replace(access.cloud, config=access.cloud.config | config)
+    with Home(user.home).edit() as known:
+        known.clouds[cloud.name] = cloud
+        known.credentials[cloud.name] = {access.credential.name: access.credential}
 
 
 @contextmanager
 def standing_in(lxd, instances, user_data, set_up="true"):
     """`instances()` gives the addresses of each that is running, by its id."""
     done, booted = threading.Event(), {}
+    subprocess.run(["ip", "neighbour", "flush", "dev", lxd.name], check=True)  # of earlier tests' addresses
 
     def follow():
         while not done.wait(0.3):
@@ -34,7 +58,7 @@ def standing_in(lxd, instances, user_data, set_up="true"):
                 shell = "exec", f"vm-{id}", "--", "sh", "-ec"
                 if is_new := id not in booted:
                     booted[id] = set()
-                    lxd("launch", "-q", "debian12", f"vm-{id}")
+                    lxd("launch", "-q", "debian12", f"vm-{id}", "-c", "security.nesting=true")
                     lxd(*shell, f"until ip route | grep -q default; do sleep 0.1; done; {set_up}")
                 for address in addresses - booted[id]:
                     lxd(*shell, f"ip address add {address}/24 dev eth0")
@@ -58,20 +82,16 @@ def two_users_share(users, lxd, access, folder, holdings, openings):
     ports that are open to all on an instance.
     """
     (first, second), cloud, bystanders = users, access.cloud, holdings()
-    from_here = msgspec.structs.replace(cloud, config=cloud.config | {"controller-address": f"{lxd.net}.254"})
-    for user, known_as in ((first, cloud), (second, from_here)):
-        with Home(user.home).edit() as known:
-            known.clouds[cloud.name] = known_as
-            known.credentials[cloud.name] = {access.credential.name: access.credential}
-    charm = shell_charm(folder, "site", {"start": _SERVE})
+    tell(first, access, {})
+    tell(second, access, {"controller-address": f"{lxd.net}.254"})
 
     def serve(user):
-        user("deploy", charm, "--base", "debian@12")
+        user("deploy", site(folder), "--base", "debian@12")
         user("expose", "site")
         user("wait", "--timeout", "3m")
         machine = user.json("status")["machines"]["0"]
-        eventually(lambda: openings(machine["instance-id"]) == {80})
-        return machine["dns-name"], user.json("show-model")["default"]["model-uuid"]
+        assert openings(machine["instance-id"]) == {80}
+        return machine["dns-name"], f"site/0 {model_of(user)}"
 
     second("bootstrap", "local", "staging", *QUIET)
     second("destroy-model", "default", "--no-prompt")
