@@ -170,6 +170,22 @@ def test_ssh_and_scp(juju, tmp_path):
     assert juju.cli("ssh", "giver/leader", "cat", stdin="through") == "through"
 
 
+def test_an_ops_charm_takes_a_secret_from_another_models_offer(juju, tmp_path_factory):
+    charm = next(tmp_path_factory.getbasetemp().glob("jubilant*/probe/*.charm"))
+    with jubilant.temp_model() as other:
+        other.deploy(charm, "lender")
+        other.offer("lender", endpoint="out", name="shared")
+        juju.consume(f"{other.model}.shared", "far")
+        juju.integrate("far", "giver:in")
+        status = settle(juju)
+        assert status.app_endpoints["far"].relations == {"out": ["giver"]}
+        assert other.status().offers["shared"].active_connected_count == 1
+        read = "model.get_secret(label='taken').get_content(), model.relations['in'][0].remote_model.uuid"
+        assert evaluate(juju, read) == [{"password": "first"}, other.show_model().model_uuid]
+    juju.cli("remove-saas", "far")
+    assert not settle(juju).app_endpoints
+
+
 def test_units_and_relations_come_and_go(juju):
     juju.add_unit("taker")
     juju.remove_unit("taker/1", destroy_storage=True)

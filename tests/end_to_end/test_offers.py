@@ -123,6 +123,7 @@ async def test_the_commands_and_who_may_use_an_offer(model, other, cli, shared, 
     assert (found[1]["access"], list(found[1]["users"])) == ("read", [bob])
     assert "needs consume access" in user.fails("consume", f"{name}.shared")
     cli("grant", bob, "consume", f"{name}.shared")
+    assert "two offers" in user.fails("integrate", f"{name}.shared", f"{name}.shared")
     assert "already exists" in user.fails("consume", f"{name}.shared", "taker")
     user("integrate", f"admin/{name}.shared:db", "taker", "--via", "192.0.2.0/24")
     await other.wait(60)
@@ -160,6 +161,7 @@ async def test_the_commands_and_who_may_use_an_offer(model, other, cli, shared, 
     assert "has been removed" in user.fails("integrate", "taker", "shared")
     await model.offers.add("giver", ["db"], "shared")
     assert user.json("find-offers") == {}  # the new offer has none of the old one's permits
+    assert "use remove-saas" in user.fails("remove-application", "shared")
     user("remove-saas", "shared")
     assert await leftovers(cli, other) == []
 
@@ -243,3 +245,34 @@ async def test_either_controller_may_be_killed(two, apart):
     two("start-controller", "a")
     await offering.wait(60)  # it asks after the consumer, and hears that it has gone
     assert (await relation_hooks(offering, "giver/0"))[-1] == "broken"
+
+
+async def test_both_ends_migrate_and_their_first_controller_is_destroyed(two, tmp_path):
+    async with open_controller("a", Home(two.home)) as a, open_controller("b", Home(two.home)) as b:
+        offering, consuming, idle = [await a.add_model(name) for name in ("offering", "consuming", "idle")]
+        await relate(offering, consuming, tmp_path)
+        before = await relation_hooks(consuming, "taker/0")
+        await idle.offers.consume("offering.shared")
+        await a.moves.migrate(idle.uuid, b)
+        await a.moves.migrate(offering.uuid, b, rename="moved")
+        await say(consuming, "apart")
+        await consuming.wait(60)
+        assert await echo(consuming) == "apart"
+        await until(lambda: has_url(consuming, "b:admin/moved.shared"))
+        await idle.offers.consume("a:offering.shared", "by-its-old-url")
+        await a.moves.migrate(consuming.uuid, b)
+        two("destroy-controller", "a", "--no-prompt", "--destroy-all-models", "--force")
+
+        offering, consuming, idle = (b.model_by_uuid(model.uuid) for model in (offering, consuming, idle))
+        (secret,) = await offering.secrets.list()
+        await say(consuming, "together")
+        await consuming.wait(60)
+        await output(offering, "giver/0", f"secret-set {secret} password=second")
+        await consuming.wait(60)
+        assert (await echo(consuming), await message(consuming)) == ("together", "second theirs")
+        assert await relation_hooks(consuming, "taker/0") == [*before, *["changed shared/0"] * 2]
+        await until(lambda: has_url(consuming, "admin/moved.shared"))
+        await idle.deploy(taker(tmp_path), units=0)
+        await idle.integrate("taker", "shared")
+        await idle.wait(60)
+        assert len((await offering.offers.all())["shared"].connections) == 2

@@ -23,6 +23,7 @@ from covey_core.documents.plans import Plan
 from covey_core.documents.status import ModelInfo, Status
 from covey_core.documents.tasks import TaskResult
 from covey_core.errors import Invalid, NotFound, Refused, TimedOut, abridge
+from covey_core.names import is_uuid
 from covey_core.offer_urls import is_offer_url
 from covey_core.options import Setting, Value
 from covey_core.specs import Deployment, Refresh, StoredCharm
@@ -114,7 +115,13 @@ class Model:
 
     async def status(self) -> Status:
         request = pb.StatusRequest(model=self.uuid, controller_name=self.account.name)
-        return await self._connection.read(self._stub.Status, request, Status)
+        status = await self._connection.read(self._stub.Status, request, Status)
+        for name, saas in status.application_endpoints.items():
+            store, _, rest = saas.url.partition(":")
+            if is_uuid(store):  # controllers know each other by no name
+                known = self._calls.home.read().names().get(store, store)
+                status.application_endpoints[name] = replace(saas, url=f"{known}:{rest}")
+        return status
 
     async def wait(self, timeout: float = 600) -> None:
         """Until no work is pending. Raises `Refused` for a unit in error, or `TimedOut`, naming the cause."""

@@ -11,10 +11,11 @@ from covey.client.home import Account, Home
 from covey.client.users import Users
 from covey_core.crossing import Ticket
 from covey_core.documents.offers import FoundOffer, OfferDetails
-from covey_core.errors import NotFound, suggest
+from covey_core.errors import Invalid, NotFound, suggest
 from covey_core.names import ambiguous
 from covey_core.offer_urls import OfferUrl, check_offer_url, is_offer_url
 from covey_core.permissions import offer_subject
+from covey_core.routes import Moved
 from covey_core.specs import Consumption, Integration
 from covey_proto import client_pb2 as pb
 from covey_proto import offers_pb2
@@ -55,6 +56,8 @@ class Offers:
 
     async def integrate(self, first: str, second: str, via: Sequence[str]) -> str:
         first, second = sorted((first, second), key=is_offer_url)
+        if is_offer_url(first):
+            raise Invalid("cannot integrate two offers; one side must be an application of this model")
         spec = Integration(first, second, tuple(via))
         if is_offer_url(second):
             url = OfferUrl.parse(second)
@@ -76,8 +79,9 @@ class Market:
     """The offers on one controller that the user may see."""
 
     def __init__(self, connection: Connection) -> None:
-        self._connection = connection
-        self._stub = connection.service(OffersStub)
+        self._first = connection
+        self._connection = connection.for_model()
+        self._stub = self._connection.service(OffersStub)
 
     async def find(self, pattern: OfferUrl) -> dict[str, FoundOffer]:
         """By full URL."""
@@ -90,7 +94,7 @@ class Market:
         }
 
     async def one(self, url: OfferUrl) -> tuple[str, FoundOffer]:
-        found = await self.find(url)
+        found = await self.find(url) or await self._where_it_moved(url)
         if len(found) > 1:
             raise ambiguous(str(url), [f"offer {name}" for name in found])
         if not found:
@@ -99,6 +103,15 @@ class Market:
                 f'offer "{url}" not found, among those that you may see{suggest(str(url), others)}'
             )
         return found.popitem()
+
+    async def _where_it_moved(self, url: OfferUrl) -> dict[str, FoundOffer]:
+        """Its model may have left this controller, and have another name where it went."""
+        try:
+            await self._first.call(self._first.stub.ListModels, pb.ListModelsRequest(reference=url.path))
+        except Moved as moved:
+            await self._connection.follow(moved)
+            return await self.find(OfferUrl(model=moved.model, offer=url.offer))
+        return {}
 
     async def offers_of(self, url: OfferUrl) -> Offers:
         """Those of the offer's model."""
@@ -119,6 +132,6 @@ async def market(url: OfferUrl, usual: Account, home: Home | None = None) -> Asy
     home = home or Home()
     connection = Connection(home.read().account(url.controller) if url.controller else usual, home)
     try:
-        yield Market(connection.for_model())
+        yield Market(connection)
     finally:
         await connection.close()

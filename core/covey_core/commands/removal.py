@@ -39,7 +39,10 @@ from covey_core.state import Transaction
 def remove_applications(
     tx: Transaction, names: Iterable[str], force: bool, destroy_storage: bool = False
 ) -> None:
-    for application in {name: tx.need(Application, name) for name in names}.values():
+    for name in dict.fromkeys(names):
+        if tx.get(Saas, name):
+            raise Refused(f'"{name}" is an offer of another model; use remove-saas')
+        application = tx.need(Application, name)
         for offer in tx.find(Offer, "application", application.id):
             end_offer(tx, offer, force or tx.only(Model).dying)
         tx.put(replace(application, dying=True))

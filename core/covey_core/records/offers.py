@@ -88,7 +88,7 @@ class Saas(Record, frozen=True, kw_only=True):
         return (
             url.offer == self.offer
             and url.path in (self.path, self.path.partition("/")[2], self.model)
-            and url.controller in ("", self.route.name, self.route.controller)
+            and url.controller in ("", self.route.name or url.controller, self.route.controller)
         )
 
 
