@@ -92,3 +92,20 @@ def test_on_a_host_of_the_users(covey, lxd, tmp_path):
     covey("destroy-model", "shop", "--destroy-storage", "--no-prompt")
     eventually(lambda: "covey" not in lxd("exec", "box", "--", "ls", "/var/lib"))
     assert containers_on(lxd, "box") == ["theirs"]
+
+
+@pytest.mark.slow
+def test_a_container_moves_with_its_model(covey, lxd):
+    covey("add-machine", "lxd", "--base", "debian@12")
+    covey.wait()
+    host = covey.json("status")["machines"]["0"]["instance-id"]
+    covey("bootstrap", "local", "target", "--no-switch", "--model-default", "charmhub-url=")
+    covey("add-cloud", "lab", "-c", "target")
+    covey("migrate", "shop", "target")
+    covey("switch", "target:shop")
+    covey.wait()
+    covey("kill-controller", "staging", "--no-prompt")
+    assert covey("exec", "--machine", "0/lxd/0", "--", "echo here") == "here\n"
+    covey("remove-machine", "0/lxd/0")
+    covey.wait()
+    assert containers_on(lxd, host) == []
