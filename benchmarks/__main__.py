@@ -3,7 +3,7 @@ import os
 import sys
 import tempfile
 
-from benchmarks import commands, features, hooks, lxd, machines
+from benchmarks import commands, features, hooks, lxd, machines, moves, offers
 from benchmarks.harness import CONTROLLER, COVEY, missed, run
 
 BENCHMARKS = {
@@ -22,6 +22,10 @@ BENCHMARKS = {
         lxd.lxd_machines,
         features.bundles,
         features.actions_and_secrets,
+        offers.offers,
+        moves.migration,
+        moves.large_migration,
+        moves.backup,
     )
 }
 

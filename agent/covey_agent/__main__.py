@@ -5,9 +5,11 @@ import subprocess
 import sys
 
 from covey_agent import paths
+from covey_system.builds import run_latest
 
 
 def main() -> None:
+    run_latest(paths.BUILDS)
     # A process of its own makes the key, while this one loads, and keeps 10 MB of libraries out of it.
     needs_key = not paths.SIGNING_REQUEST.exists()
     keygen = subprocess.Popen([sys.executable, "-P", "-S", "-m", "covey_agent.keygen"]) if needs_key else None

@@ -50,17 +50,25 @@ class Calls:
         return self._open[1]
 
     async def fetch_file(self, sha256: str, file: IO[bytes]) -> None:
+        if await self._download("FetchFile", sha256, file) != sha256:
+            raise CoveyError("the file that arrived does not match its checksum")
+
+    async def fetch_agent(self, build: str, file: IO[bytes]) -> None:
+        await self._download("FetchAgent", build, file)
+
+    async def _download(self, method: str, name: str, file: IO[bytes]) -> str:
         async def fetch() -> str:
             file.seek(0)
             file.truncate()
             digest = hashlib.sha256()
-            async for chunk in self._stub.FetchFile(pb.FileRequest(sha256=sha256), timeout=_DOWNLOAD_SECONDS):
+            async for chunk in getattr(self._stub, method)(
+                pb.FileRequest(sha256=name), timeout=_DOWNLOAD_SECONDS
+            ):
                 digest.update(chunk.data)
                 file.write(chunk.data)
             return digest.hexdigest()
 
-        if await persistently(fetch) != sha256:
-            raise CoveyError("the file that arrived does not match its checksum")
+        return await persistently(fetch)
 
     async def write_logs(self, batch: pb.LogBatch) -> None:
         await persistently(lambda: self._stub.WriteLogs(batch, timeout=_CALL_SECONDS))

@@ -15,9 +15,9 @@ from covey_system.files import write_durably
 _CALL_SECONDS = 60
 
 
-async def enrol(config: AgentConfig) -> None:
-    """The token serves the first time. After that, the key is proof enough."""
-    if _certificate(config).exists():
+async def enrol(config: AgentConfig, again: bool) -> None:
+    """The token serves while the controller knows no key. After that, the key is proof enough."""
+    if _certificate(config).exists() and not again:
         return
     request = pb.EnrolRequest(
         model=config.model,

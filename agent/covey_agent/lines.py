@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from covey_agent import identity, paths
 from covey_core.cloud import AgentConfig
+from covey_core.errors import Denied
 from covey_core.routes import Moved, Route
 from covey_proto.wire import error_from
 from covey_system.files import write_durably
@@ -89,19 +90,21 @@ class Lines:
         return line
 
     async def _keep(self, line: Line) -> None:
-        pause = _FIRST_PAUSE_SECONDS
+        pause, is_unknown = _FIRST_PAUSE_SECONDS, False
         while True:
             try:
-                await identity.enrol(line.config)
+                await identity.enrol(line.config, again=is_unknown)
+                is_unknown = False
                 await self._converse(line)
             except* (grpc.aio.AioRpcError, asyncio.InvalidStateError, ConnectionError) as failures:
                 if line.answered or pause == _FIRST_PAUSE_SECONDS:
                     log.warning("no stream to %s: %s", line.config.addresses[0], failures.exceptions[0])
-                for failure in failures.exceptions:
-                    if isinstance(failure, grpc.aio.AioRpcError) and isinstance(
-                        moved := error_from(failure), Moved
-                    ):
-                        self._refer(line, moved.route)
+                for error in (
+                    error_from(one) for one in failures.exceptions if isinstance(one, grpc.aio.AioRpcError)
+                ):
+                    is_unknown = isinstance(error, Denied)  # as after a restore from before it enrolled
+                    if isinstance(error, Moved):
+                        self._refer(line, error.route)
             pause = min((_FIRST_PAUSE_SECONDS if line.answered else pause) * 2, _LAST_PAUSE_SECONDS)
             line.answered = False
             await asyncio.sleep(random.uniform(0, pause))

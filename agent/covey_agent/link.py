@@ -44,6 +44,9 @@ class Link:
         self._activity = activity
         self._send(pb.FromAgent(activity=activity))
 
+    def tell_failure(self, upgrade: pb.FailedUpgrade) -> None:
+        self._send(pb.FromAgent(failed_upgrade=upgrade))
+
     def announce(self, commit: HookCommit) -> None:
         """Best effort: the hook's own commit repeats it."""
         self._send(pb.FromAgent(commit=msgspec.json.encode(commit)))

@@ -20,6 +20,7 @@ from covey_agent.ssh.tunnel import serve_tunnel
 from covey_agent.tasks import Tasks
 from covey_agent.tools.relay import Relay
 from covey_agent.unit import UnitAgent
+from covey_agent.upgrade import Upgrade
 from covey_agent.visits import Visits
 from covey_core.cloud import REBOOT_EXIT_CODE, UNINSTALL_PATH, AgentConfig
 from covey_core.documents.logs import entity_tag
@@ -60,6 +61,7 @@ class MachineAgent:
         self._relay = Relay(self._id, group)
         self._tasks = Tasks(services, group)
         self._visits = Visits(self._view, self._relay, self._changed.set)
+        self._upgrade = Upgrade(services, group, self._changed.set)
         self._units: dict[str, UnitAgent] = {}
         self._keys: tuple[str, ...] | None = None
         services.link.on_change = self._on_change
@@ -70,6 +72,7 @@ class MachineAgent:
             if not self._view.get(Unit, name):
                 agent.abandon()
         self._tasks.follow_view(self._units)
+        self._upgrade.follow_view()
         if self._services.mounts.stale:
             self._group.create_task(self._services.mounts.follow_view(), name="mounts")
         if (keys := self._view.only(Model).ssh_keys) != self._keys:
@@ -102,6 +105,9 @@ class MachineAgent:
             await self._remove_unit_files(tag)  # it was removed while the agent was not running
         while True:
             self._changed.clear()
+            if self._upgrade.is_ready and not self._tasks.are_running:
+                await self._say_farewell("restarting into a new build")
+                os._exit(0)
             if not await self._take_turns():
                 await self._leave_if_removed()
                 await self._rest()

@@ -10,6 +10,7 @@ KEY = STATE / "agent.key"
 SIGNING_REQUEST = STATE / "agent.csr"
 STANDBY = STATE / "standby.json"
 """Like the config, for a controller that may be about to take the model over."""
+BUILDS = STATE / "builds"
 PROGRESS = STATE / "units"
 TASKS = STATE / "tasks"
 

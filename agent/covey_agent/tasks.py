@@ -39,6 +39,10 @@ class Tasks:
             if process := Process.running(marker):
                 kill_session(process.pid)
 
+    @property
+    def are_running(self) -> bool:
+        return bool(self._taken)
+
     def follow_view(self, units: Mapping[str, UnitAgent]) -> None:
         open_tasks = {task.id: task for task in self._services.view.all(Task)}
         for id in self._taken.keys() - open_tasks.keys():

@@ -8,6 +8,12 @@ _GROUPS = {
         "destroy-controller": "Destroy a controller and its models, running their hooks",
         "kill-controller": "Remove a controller and all that carries its tag, even if it is dead",
     },
+    "maintenance": {
+        "create-backup": "Write an encrypted archive of a running controller",
+        "restore-backup": "Bring a controller back from an archive, on a new host",
+        "upgrade-controller": "Bring a controller to this client's build",
+        "upgrade-model": "Bring a model's agents to the controller's build",
+    },
     "accounts": {
         "controllers": "List the known controllers",
         "show-controller": "Show a controller's details",

@@ -12,6 +12,7 @@ from covey_controller import bridges
 from covey_controller.calls import Call
 from covey_controller.clouds import Clouds, OpenProvider
 from covey_controller.hosted import HostedModel
+from covey_controller.moves import restoring
 from covey_controller.moves.desk import Desk
 from covey_controller.pki import Authority
 from covey_controller.reconcilers.collector import collect_forever
@@ -28,7 +29,8 @@ from covey_controller.reconcilers.undertaker import Undertaker
 from covey_controller.reconcilers.usher import Usher
 from covey_controller.settings import Settings
 from covey_controller.store.audit import AuditLog
-from covey_controller.store.database import Database, check_format
+from covey_controller.store.database import Database
+from covey_controller.store.format import check_format, upgrade
 from covey_controller.store.shelves import Archives, create_indexes
 from covey_controller.store.store import Scope, Store
 from covey_controller.vault import SivVault
@@ -68,6 +70,7 @@ class Runtime:
         listen_on: Callable[[str], Awaitable[None]],
     ) -> None:
         self.settings = settings
+        self.starting = "waiting for its database"
         self.clouds = Clouds(self, open_provider)
         self.listen_on = listen_on
         self.authority = Authority(settings.ca_key, settings.ca_certificate)
@@ -180,15 +183,19 @@ class Runtime:
             asyncio.get_running_loop().call_later(_INSIST_SECONDS, self._insist)
 
     async def _load(self) -> None:
+        await upgrade(self.store.database, lambda step: setattr(self, "starting", step))
         self.directory = await self.store.load(_DIRECTORY)
         self.directory.listener = self._directory_changed
         if not self.directory.epoch:
             await self._found()
             return
+        await restoring.freeze_if_restored(self)
         directory = self.directory.committed
         for entry in directory.all(ModelEntry):
             scope = await self.store.load(entry.id)
             self.moves.shelve(scope) if entry.dormant else self._host(scope)
+            if entry.dormant == "restored":
+                self.spawn(restoring.confirm(self, entry.id), f"confirm {entry.id}")
         for id in set(await self.store.database.scopes.distinct("_id")) - {_DIRECTORY}:
             if not directory.get(ModelEntry, id):
                 self.spawn(self.moves.erase(id), f"erase {id}")

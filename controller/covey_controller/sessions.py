@@ -47,6 +47,7 @@ class Session:
         self.leaving = False
         self.invitations: list[str] = []
         self.build = ""
+        self.upgrade = agent_pb2.FailedUpgrade()
         self.standby: bytes | None = None
         """As it was last told."""
         self.standing_by = ""

@@ -65,6 +65,18 @@ class Settings(msgspec.Struct, frozen=True):
         """Derived, so that a retried creation carries the same token and none is stored."""
         return hmac.new(self.token_key, creation.encode(), "sha256").hexdigest()
 
+    def moved(self, access: CloudAccess, ports: Sequence[int]) -> "Settings":
+        """The same controller, for a new host."""
+        api, enrolment, download = ports
+        return msgspec.structs.replace(
+            self,
+            node=uuid.uuid4().hex,
+            access=access,
+            api_port=api,
+            enrolment_port=enrolment,
+            download_port=download,
+        )
+
     def route(self, hosts: Iterable[str]) -> Route:
         hosts = dict.fromkeys(filter(None, hosts))
         ports = self.api_port, self.enrolment_port

@@ -6,7 +6,7 @@ import pytest
 from pymongo import MongoClient
 from pymongo.errors import OperationFailure
 
-from covey_controller.store.database import NewerFormat, check_format
+from covey_controller.store.format import NewerFormat, check_format
 from covey_controller.store.shelves import Log
 from covey_controller.store.store import Store
 from covey_core import limits

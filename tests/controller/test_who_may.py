@@ -39,10 +39,12 @@ GROUPS = {
 WHO_MAY = {
     "superusers": """
         AddUser DisableUser RemoveUser SetAccess PutCloud RemoveCloud SetModelDefaults Publish Unpublish
-        DestroyController AdmitModel CheckMigration Migrate AbortMigration ClaimModel
+        DestroyController AdmitModel CheckMigration Migrate AbortMigration ClaimModel CreateBackup
+        UpgradeController
     """,
     "admins": """
         RenameModel DestroyModel AbandonModel AddHost InstallScript Trust Exec ChangeKeys Tunnel AuditLog
+        UpgradeModel
     """,
     "writers": """
         SetConfig SetConstraints Expose Unexpose FindFile UploadFile FetchCharm Deploy DeployBundle Refresh
@@ -53,11 +55,11 @@ WHO_MAY = {
     "readers": """
         Status Wait Logs ShowApplication ShowUnit ExportBundle DiffBundle GetConfig GetModelConstraints
         FindCharms CharmInfo TaskResults ListOperations ListSecrets ShowSecret ListStorage ListKeys
-        CloudResources
+        CloudResources GetAgentBuilds
     """,
     "makers": "AddModel ListClouds PutCredential RemoveCredential GetModelDefaults",
-    "users": "ListModels ListUsers AbsorbGuest GetRoute DryRun ListMigrations",
-    "agents": "Connect WriteLogs ReportTask",
+    "users": "ListModels ListUsers AbsorbGuest GetRoute DryRun ListMigrations GetBuild",
+    "agents": "Connect WriteLogs ReportTask FetchAgent",
     "peers": "Unload Settle",  # each only about its own move
     # They need a file, unit, tunnel or ticket that is the caller's.
     "nobody here": "FetchFile Ask JoinTunnel CheckArrival PrepareArrival",

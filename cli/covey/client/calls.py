@@ -29,7 +29,7 @@ class Calls:
         self.connection = connection
         self.stub = connection.stub
         self.model = model
-        self.home = connection._home
+        self.home = connection.home
         self.dry_run = dry_run
 
     async def change(self, method: str, request: Any, stub: Any = None) -> list[str]:

@@ -50,7 +50,7 @@ class Connection:
     """
 
     def __init__(self, account: Account, home: Home | None = None) -> None:
-        self._home = home or Home()
+        self.home = home or Home()
         self._channels: list[grpc.aio.Channel] = []
         self._follows = False
         self.aim(account)
@@ -89,7 +89,7 @@ class Connection:
     async def follow(self, moved: Moved) -> None:
         from covey.client.joining import follow
 
-        self.aim(await follow(self._home, self.account, moved))
+        self.aim(await follow(self.home, self.account, moved))
 
     async def route(self) -> Route:
         """How others reach the controller: first as this client does."""

@@ -33,13 +33,13 @@ class Controller:
         self.account = account
         self.uuid = account.uuid
         self.name = account.name
-        self._connection = Connection(account, self.home)
-        self._stub = self._connection.stub
+        self.connection = Connection(account, self.home)
+        self._stub = self.connection.stub
 
     async def __aenter__(self) -> Self:
         if self.account.sites and not self.account.is_local and not self.account.registered:
             try:
-                await self._connection.reach(_GLANCE_SECONDS)
+                await self.connection.reach(_GLANCE_SECONDS)
             except Unavailable:
                 await self._find_again()
         return self
@@ -51,38 +51,38 @@ class Controller:
         if endpoints in ((), self.account.api_endpoints):
             return
         self.account.api_endpoints = endpoints
-        self._connection.aim(self.account)
-        await self._connection.reach()
+        self.connection.aim(self.account)
+        await self.connection.reach()
         with self.home.edit() as known:
             if self.uuid in known.accounts:
                 known.accounts[self.uuid].api_endpoints = endpoints
 
     async def __aexit__(self, *exception: object) -> None:
-        await self._connection.close()
+        await self.connection.close()
 
     @property
     def moves(self) -> "Moves":
         from covey.client.moves import Moves
 
-        return Moves(self, self._connection)
+        return Moves(self)
 
     @property
     def users(self) -> "Users":
         from covey.client.users import Users
 
-        return Users(self._connection)
+        return Users(self.connection)
 
     async def models(self, reference: str = "") -> list[ModelInfo]:
         """All the models, or those that a name, UUID or UUID prefix could mean."""
         request = pb.ListModelsRequest(controller_name=self.name, reference=reference)
-        return await self._connection.read(self._stub.ListModels, request, list[ModelInfo])
+        return await self.connection.read(self._stub.ListModels, request, list[ModelInfo])
 
     async def model(self, reference: str) -> Model:
         """The one model with this name, OWNER/NAME, UUID or UUID prefix."""
         try:
             found = await self.models(reference)
         except Moved as moved:
-            await (connection := self._connection.for_model()).follow(moved)
+            await (connection := self.connection.for_model()).follow(moved)
             return Model(connection, moved.model)
         if len(found) > 1:
             raise ambiguous(reference, [f"model {info.name} ({info.model_uuid})" for info in found])
@@ -93,7 +93,7 @@ class Controller:
 
     def model_by_uuid(self, uuid: str) -> Model:
         """Asks the controller nothing, so a wrong UUID shows only at the first call."""
-        return Model(self._connection.for_model(), uuid)
+        return Model(self.connection.for_model(), uuid)
 
     async def add_model(
         self,
@@ -127,11 +127,11 @@ class Controller:
                     request.access, site = encode(access), access.site
             note_site(self.home, self.uuid, site)
         return self.model_by_uuid(
-            (await self._connection.call(self._stub.AddModel, request, CLOUD_SECONDS)).names[0]
+            (await self.connection.call(self._stub.AddModel, request, CLOUD_SECONDS)).names[0]
         )
 
     async def clouds(self) -> dict[str, CloudInfo]:
-        return await self._connection.read(self._stub.ListClouds, pb.ModelRequest(), dict[str, CloudInfo])
+        return await self.connection.read(self._stub.ListClouds, pb.ModelRequest(), dict[str, CloudInfo])
 
     async def put_cloud(self, cloud: Cloud) -> list[str]:
         """Adds or replaces it. Returns the models whose suspension that ended."""
@@ -151,15 +151,13 @@ class Controller:
 
     async def model_defaults(self) -> dict[str, Setting]:
         """The config that new models start with."""
-        return await self._connection.read(
-            self._stub.GetModelDefaults, pb.ConfigRequest(), dict[str, Setting]
-        )
+        return await self.connection.read(self._stub.GetModelDefaults, pb.ConfigRequest(), dict[str, Setting])
 
     async def set_model_defaults(
         self, values: Mapping[str, Value] = {}, *, reset: Sequence[str] = ()
     ) -> None:
         request = pb.ConfigRequest(request_id=request_id(), values=to_messages(values), reset=reset)
-        await self._connection.call(self._stub.SetModelDefaults, request)
+        await self.connection.call(self._stub.SetModelDefaults, request)
 
     async def publish(
         self,
@@ -174,12 +172,12 @@ class Controller:
         stored = await self.model_by_uuid("").charms.get(Path(charm), resources=resources, report=report)
         request = spec_request(Publication(stored, tuple(channels), revision))
         request.request_id = request_id()
-        (release,) = (await self._connection.call(self._stub.Publish, request)).names
+        (release,) = (await self.connection.call(self._stub.Publish, request)).names
         return stored.name, int(release.rpartition("/")[2])
 
     async def unpublish(self, name: str, *, revision: int | None = None) -> None:
         """Applications keep their own copies."""
-        await self._connection.call(
+        await self.connection.call(
             self._stub.Unpublish, pb.UnpublishRequest(request_id=request_id(), name=name, revision=revision)
         )
 
@@ -205,9 +203,9 @@ class Controller:
             force=force,
             storage=fate(destroy_storage, release_storage),
         )
-        for uuid in (await self._connection.call(self._stub.DestroyController, request)).names:
+        for uuid in (await self.connection.call(self._stub.DestroyController, request)).names:
             await self.model_by_uuid(uuid).wait_until_gone(timeout)
 
     async def _change(self, method: Callable[..., Awaitable[pb.Names]], request: Any) -> list[str]:
         request.request_id = request_id()
-        return list((await self._connection.call(method, request, CLOUD_SECONDS)).names)
+        return list((await self.connection.call(method, request, CLOUD_SECONDS)).names)

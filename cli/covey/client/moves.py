@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from covey.client.calls import CLOUD_SECONDS, Report, quiet, spec_request
-from covey.client.connection import Connection, request_id
+from covey.client.connection import request_id
 from covey_core.cloud import Site
 from covey_core.documents.moves import MoveInfo, Prospects
 from covey_core.errors import NotFound, Refused, Unavailable
@@ -21,10 +21,10 @@ if TYPE_CHECKING:
 class Moves:
     """Each `model` is a UUID. Moving one takes a superuser of both controllers."""
 
-    def __init__(self, controller: "Controller", connection: Connection) -> None:
+    def __init__(self, controller: "Controller") -> None:
         self._controller = controller
-        self._connection = connection
-        self._stub = connection.stub
+        self._connection = controller.connection
+        self._stub = controller.connection.stub
 
     async def check(self, model: str, target: "Controller", *, rename: str = "") -> Prospects:
         """Lists every blocker, and changes nothing."""
@@ -91,7 +91,7 @@ class Moves:
         await self._connection.call(self._stub.ClaimModel, pb.ClaimRequest(model=model, drop=drop))
 
     async def _request(self, model: str, target: "Controller", rename: str) -> pb.SpecRequest:
-        there = target.moves._connection
+        there = target.connection
         ticket = await there.read(there.stub.AdmitModel, pb.MoveReference(reference=model), Ticket)
         request = spec_request(MoveRequest(await there.route(), ticket, rename))
         request.model, request.request_id = model, request_id()

@@ -105,6 +105,8 @@ async def _listen(
                     case "standing_by":
                         session.standing_by = message.standing_by
                         model.touch()
+                    case "failed_upgrade":
+                        session.upgrade = message.failed_upgrade
                     case "commit":
                         # Tasks start in order, so commits queue in order, and share a transaction.
                         commit = msgspec.json.decode(message.commit, type=HookCommit)

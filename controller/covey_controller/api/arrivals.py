@@ -8,12 +8,12 @@ from msgspec.structs import replace
 
 from covey_controller import pki
 from covey_controller.api.access import rpc, superuser
-from covey_controller.api.clouds import try_access
 from covey_controller.api.replies import audit, decode, document
 from covey_controller.calls import Call
 from covey_controller.moves import cargo, prospects
 from covey_controller.runtime import Runtime
-from covey_controller.store.database import FORMAT_VERSION
+from covey_controller.sites import addresses_for
+from covey_controller.store.format import FORMAT_VERSION
 from covey_controller.store.store import Scope, fresh_revision
 from covey_core.cloud import CONTROLLER_TAG, MODEL_TAG
 from covey_core.commands import arrivals, departures
@@ -103,13 +103,12 @@ async def _try_cloud(call: Call, manifest: Manifest) -> tuple[str, ...]:
     """A cloud of the same name may be another, so it must show the model's resources."""
     runtime = call.runtime
     access = arrivals.access_here(runtime.directory.committed, runtime.vault, manifest)
-    address = await try_access(call, access)
+    addresses = await addresses_for(runtime, access, manifest.hosts)
     async with runtime.clouds.open(access) as provider:
         found = await provider.resources({CONTROLLER_TAG: manifest.source, MODEL_TAG: manifest.model.id})
-        for_hosts = {await provider.address_for(host) for host in manifest.hosts}
     if unseen := prospects.missing(manifest.creations, found):
         raise Refused(f"it does not find {abridge(unseen)} there; if that is gone, remove it with --force")
-    return address, *sorted(for_hosts)
+    return addresses
 
 
 @rpc("Handover.PrepareArrival", _ticket_holder)

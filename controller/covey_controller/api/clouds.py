@@ -15,27 +15,18 @@ from covey_controller.api.access import (
 from covey_controller.api.replies import change, decode, document, run_once
 from covey_controller.calls import Call
 from covey_controller.hosted import HostedModel
+from covey_controller.moves.desk import Dormant
+from covey_controller.runtime import Runtime
+from covey_controller.sites import check_not_local, try_access
 from covey_core.cloud import CREATION_TAG, MODEL_TAG, Cloud, CloudAccess, Credential, Instance, Resource, Site
 from covey_core.commands import clouds, machines, users
 from covey_core.documents.details import CloudInfo
-from covey_core.errors import Denied, Refused
+from covey_core.errors import Denied, Refused, abridge
 from covey_core.permissions import credential_subject, may
-from covey_core.records import CloudEntry, CredentialEntry, Machine, Model, Storage
+from covey_core.records import CloudEntry, Controller, CredentialEntry, Machine, Model, ModelEntry, Storage
 from covey_core.state import Transaction
 from covey_proto import client_pb2 as pb
 from covey_providers.contract import provider_class
-
-
-async def try_access(call: Call, access: CloudAccess) -> str:
-    """Returns the address at which the cloud's machines reach the controller."""
-    settings = call.runtime.settings
-    _check_not_local(call, access.cloud)
-    if access == settings.access and not access.credential:
-        return settings.host_address
-    async with call.runtime.clouds.open(access) as provider:
-        if not provider.makes_machines:  # its hosts are added one by one, each with its own route
-            return settings.host_address
-        return await provider.attach(settings.uuid)
 
 
 def check_credential_use(call: Call, site: Site) -> None:
@@ -52,11 +43,6 @@ def own_credential(call: Call, directory: Transaction, site: Site) -> None:
     if site.credential and not directory.get(CredentialEntry, f"{site.cloud}/{site.credential}"):
         users.drop_permits(directory, "subject", credential_subject(site))
         users.grant(directory, call.user.id, "admin", credential_subject(site))
-
-
-def _check_not_local(call: Call, cloud: Cloud) -> None:
-    if cloud.type == "local" and cloud != call.runtime.settings.access.cloud:
-        raise Refused("only a controller that was bootstrapped on the local cloud can use it")
 
 
 @rpc("Client.ListClouds", model_maker)
@@ -79,11 +65,11 @@ async def list_clouds(call: Call, request: pb.ModelRequest) -> pb.Document:
 @rpc("Client.PutCloud", superuser)
 async def put_cloud(call: Call, request: pb.SpecRequest) -> pb.Names:
     cloud = decode(request.json, Cloud)
-    _check_not_local(call, cloud)
+    check_not_local(call.runtime, cloud)
     provider_class(cloud.type)
     hosted = [model for model in call.runtime.models.values() if model.record.cloud == cloud.name]
     addresses = {
-        site: await try_access(call, replace(call.runtime.clouds.access(site), cloud=cloud))
+        site: await try_access(call.runtime, replace(call.runtime.clouds.access(site), cloud=cloud))
         for site in {model.record.site for model in hosted}
     }
     for address in addresses.values():
@@ -111,7 +97,7 @@ async def put_credential(call: Call, request: pb.CredentialRequest) -> pb.Names:
     check_credential_use(call, site := Site(cloud.name, "", credential.name))
     runtime.clouds.open(CloudAccess(cloud, "", credential))
     for region in {model.record.region for model in hosted}:
-        await try_access(call, CloudAccess(cloud, region, credential))
+        await try_access(call.runtime, CloudAccess(cloud, region, credential))
 
     def put(directory: Transaction) -> None:
         own_credential(call, directory, site)
@@ -147,25 +133,38 @@ async def remove_credential(call: Call, request: pb.CredentialRequest) -> pb.Nam
 
 @rpc("Client.CloudResources", reader)
 async def cloud_resources(call: Call, request: pb.ResourcesRequest) -> pb.Document:
+    return document(await _resources(call.runtime, request.model, request.orphans))
+
+
+async def check_none_newer(call: Call, model: str = "") -> None:
+    """After a restore, a sweep would take what was made since the backup, of which the user may not know."""
     runtime = call.runtime
-    models = [runtime.model(request.model)] if request.model else list(runtime.models.values())
-    tags, sites = runtime.tags(request.model), {model.record.site for model in models}
+    if runtime.directory.committed.only(Controller).restored and (
+        newer := await _resources(runtime, model, True)
+    ):
+        raise Refused(
+            "the cloud holds resources that are newer than the backup: "
+            f"{abridge(f'{one.kind} {one.id}' for one in newer)}; add --force to destroy those too"
+        )
+
+
+async def _resources(runtime: Runtime, model: str, orphans: bool) -> list[Resource]:
+    entries = runtime.directory.committed.all(ModelEntry)
+    tags, sites = runtime.tags(model), {entry.site for entry in entries if model in ("", entry.id)}
     listings = await asyncio.gather(*(runtime.clouds.at(site).resources(tags) for site in sites))
     found = {(resource.kind, resource.id): resource for listing in listings for resource in listing}.values()
     # After the cloud has answered, so that nothing made meanwhile passes for an orphan.
+    copies: dict[str, HostedModel | Dormant] = {**runtime.models, **runtime.moves.dormant} if orphans else {}
     known = {
-        uuid: {
-            "",
-            *(m.creation for m in model.records.all(Machine)),
-            *(s.creation for s in model.records.all(Storage)),
-        }
-        for uuid, model in (runtime.models.items() if request.orphans else ())
+        uuid: {"", *(m.creation for m in records.all(Machine)), *(s.creation for s in records.all(Storage))}
+        for uuid, copy in copies.items()
+        if (records := copy.scope.committed)
     }
 
     def is_wanted(resource: Resource) -> bool:
         return resource.tags.get(CREATION_TAG, "") not in known.get(resource.tags.get(MODEL_TAG, ""), ())
 
-    return document(list(filter(is_wanted, found)))
+    return list(filter(is_wanted, found))
 
 
 @rpc("Client.RetryProvisioning", writer)

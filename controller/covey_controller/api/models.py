@@ -15,10 +15,11 @@ from covey_controller.api.access import (
     rpc,
     superuser,
 )
-from covey_controller.api.clouds import check_credential_use, own_credential, try_access
-from covey_controller.api.replies import change, decode, document, run_once
+from covey_controller.api.clouds import check_credential_use, check_none_newer, own_credential
+from covey_controller.api.replies import Command, change, decode, document, prepared_change, run_once
 from covey_controller.calls import Call
 from covey_controller.runtime import Runtime
+from covey_controller.sites import try_access
 from covey_core.cloud import CloudAccess, Site
 from covey_core.commands import clouds, departures, models
 from covey_core.documents.status import ModelInfo, ModelUser, StatusInfo
@@ -102,7 +103,7 @@ async def add_model(call: Call, request: pb.AddModelRequest) -> pb.Names:
             require(call, "superuser")
     check_credential_use(call, access.site)
     access = runtime.clouds.as_used(access)
-    address = await try_access(call, access)
+    address = await try_access(runtime, access)
     await runtime.listen_on(address)
     model = replace(
         runtime.new_model(scope, request.name, call.caller.name, access, address),
@@ -128,9 +129,11 @@ async def rename_model(call: Call, request: pb.RenameModelRequest) -> pb.Names:
     return await run_once(call, request.request_id, rename, *scopes)
 
 
-@change("DestroyModel", model_admin)
-def destroy_model(tx: Transaction, request: pb.RemoveRequest) -> None:
-    models.destroy_model(tx, request.force, FATES[request.storage])
+@prepared_change("DestroyModel", model_admin)
+async def destroy_model(call: Call, request: pb.RemoveRequest) -> Command:
+    if not request.force:
+        await check_none_newer(call, request.model)
+    return lambda tx: models.destroy_model(tx, request.force, FATES[request.storage])
 
 
 @change("AbandonModel", model_admin)
@@ -152,6 +155,8 @@ async def destroy_controller(call: Call, request: pb.DestroyControllerRequest) -
         )
         return [tx.only(Model).id for tx in live]
 
+    if not request.force:
+        await check_none_newer(call)
     scopes = [model.scope for model in call.runtime.models.values()]
     return await run_once(call, request.request_id, destroy, call.runtime.directory, *scopes)
 

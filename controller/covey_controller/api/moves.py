@@ -12,6 +12,7 @@ from covey_controller.api.access import logged_in, rpc, superuser
 from covey_controller.api.arrivals import activate, news_of
 from covey_controller.api.replies import audit, decode, document, run_once
 from covey_controller.calls import Call
+from covey_controller.moves import restoring
 from covey_controller.moves.prospects import manifest_of
 from covey_controller.moves.source import Target
 from covey_controller.runtime import Runtime
@@ -156,6 +157,10 @@ async def claim_model(call: Call, request: pb.ClaimRequest) -> pb.Names:
         if request.drop:
             await runtime.store.run(drop, runtime.directory)
             await runtime.moves.erase_locked(id)
+        elif state == "restored":
+            await restoring.revive(runtime, id)
+            await (model := runtime.model(id)).run(lambda tx: tx.put(replace(tx.only(Model), retagging=True)))
+            runtime.revisit(model)
         elif coming:
             await activate(runtime, coming[0])
         else:

@@ -20,6 +20,7 @@ from covey_controller.api import (  # noqa: F401 (register handlers)
     clouds,
     configuration,
     logs,
+    maintenance,
     models,
     moves,
     offers,
@@ -68,6 +69,7 @@ log = structlog.get_logger()
 class Server:
     def __init__(self, settings: Settings) -> None:
         self.runtime: Runtime | None = None
+        self.next_runtime: Runtime | None = None
         self._settings = settings
         key, certificate = Authority(settings.ca_key, settings.ca_certificate).issue_server()
         self._identity = [(key.encode(), certificate.encode())]
@@ -170,7 +172,9 @@ class Server:
         """Turns whatever goes wrong into a status."""
         try:
             if not self.runtime:
-                raise Unavailable("the controller is waiting for its database")
+                raise Unavailable(
+                    f"the controller is {self.next_runtime.starting if self.next_runtime else 'starting'}"
+                )
             self.runtime.store.lease.check()
             certificate = next(iter(context.auth_context().get("x509_pem_cert", ())), None)
             check_protocol(dict(context.invocation_metadata() or ()).get("user-agent", ""))

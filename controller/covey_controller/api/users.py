@@ -6,6 +6,7 @@ from covey_controller.api.access import anyone, logged_in, model_admin, require,
 from covey_controller.api.replies import document, run_once
 from covey_controller.calls import Call
 from covey_controller.pki import fingerprint, proven_key
+from covey_controller.store.store import Scope
 from covey_core import limits
 from covey_core.commands import users
 from covey_core.documents.base import iso_time
@@ -47,9 +48,24 @@ async def register(call: Call, request: agent_pb2.RegisterRequest) -> agent_pb2.
 @rpc("Client.AbsorbGuest", logged_in)
 async def absorb_guest(call: Call, request: pb.ProofRequest) -> pb.Names:
     key = fingerprint(proven_key(request.signing_request, purpose=call.caller.public_key))
-    return await run_once(
-        call, request.request_id, lambda tx: users.absorb_guest(tx, call.user.id, key), call.runtime.directory
-    )
+    guests = [
+        user.id for user in call.runtime.directory.committed.find(User, "public_key", key) if user.is_guest
+    ]
+    if not guests:  # as with most clients that follow a model, so it is not worth an audit entry
+        return pb.Names()
+
+    def absorb(directory: Transaction, *models: Transaction) -> None:
+        users.absorb_guest(directory, call.user.id, key, *models)
+
+    return await run_once(call, request.request_id, absorb, *_scopes_naming(call, guests[0]))
+
+
+def _scopes_naming(call: Call, user: str) -> list[Scope]:
+    scopes = (model.scope for model in call.runtime.models.values())
+    return [
+        call.runtime.directory,
+        *(s for s in scopes if any(r.user == user for r in users.naming_users(s.head))),
+    ]
 
 
 @rpc("Client.DisableUser", superuser)
@@ -62,9 +78,10 @@ async def disable_user(call: Call, request: pb.UserRequest) -> pb.Names:
 
 @rpc("Client.RemoveUser", superuser)
 async def remove_user(call: Call, request: pb.UserRequest) -> pb.Names:
-    return await run_once(
-        call, request.request_id, lambda tx: users.remove_user(tx, request.name), call.runtime.directory
-    )
+    def remove(directory: Transaction, *models: Transaction) -> None:
+        users.remove_user(directory, request.name, *models)
+
+    return await run_once(call, request.request_id, remove, *_scopes_naming(call, request.name))
 
 
 @rpc("Client.ListUsers", logged_in)

@@ -2,18 +2,22 @@
 
 import asyncio
 import os
+import shutil
 import sys
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager
 from pathlib import Path
+from typing import IO
 
+from msgspec.structs import replace
 from pymongo.errors import PyMongoError
 
 from covey_controller import pki
 from covey_controller.local import mongod
-from covey_controller.local.ports import free_ports
+from covey_controller.local.ports import free_ports, is_free
 from covey_controller.settings import Settings, database_name, new_settings
 from covey_controller.store.database import connect
+from covey_controller.store.dump import DUMP_NAME
 from covey_core.cloud import CONTROLLER_TAG, Cloud, CloudAccess
 from covey_core.errors import CoveyError
 from covey_providers.contract import open_provider
@@ -36,21 +40,38 @@ class LocalController:
 
     async def create(self, mongo_uri: str | None) -> tuple[Settings, pki.KeyPair]:
         """Starts a new controller. Returns its settings and its administrator's credentials."""
-        mongo_port, *ports = free_ports(4)
+        settings, admin = new_settings(self.uuid, self._provider.access, "", True, "", free_ports(3))
+        return await self._set_up(settings, mongo_uri), admin
+
+    async def restore(self, former: Settings, dump: IO[bytes], mongo_uri: str | None) -> Settings:
+        """On the same ports, if they are free, so that agents and other users find it as it was."""
+        ports = former.api_port, former.enrolment_port, former.download_port
+        settings = former.moved(self._provider.access, ports if all(map(is_free, ports)) else free_ports(3))
+        return await self._set_up(settings, mongo_uri, dump)
+
+    async def _set_up(
+        self, settings: Settings, mongo_uri: str | None, dump: IO[bytes] | None = None
+    ) -> Settings:
         if mongo_uri:
             await mongod.check_users_own(mongo_uri, database_name(self.uuid))
         program = None if mongo_uri else await asyncio.to_thread(mongod.MONGOD.find, self._report)
         self.folder.mkdir(mode=0o700, parents=True)
-        uri = mongo_uri or mongod.new_uri(mongo_port)
-        settings, admin = new_settings(
-            self.uuid, self._provider.access, uri, not mongo_uri, await self._attach(), ports
+        if dump:
+            with (self.folder / DUMP_NAME).open("wb") as file:
+                shutil.copyfileobj(dump, file)
+                file.flush()
+                os.fsync(file.fileno())
+        taken = settings.api_port, settings.enrolment_port, settings.download_port
+        uri = mongo_uri or mongod.new_uri(next(port for port in free_ports(4) if port not in taken))
+        settings = replace(
+            settings, mongo_uri=uri, own_mongod=not mongo_uri, host_address=await self._attach()
         )
         settings.save(self._settings_file)
         if program:
             self._report("Starting MongoDB")
             await self._mongod(settings).create(program)
         self._launch()
-        return settings, admin
+        return settings
 
     async def start(self) -> None:
         """Starts whatever is not running. The controller then starts its machines."""
@@ -83,11 +104,12 @@ class LocalController:
         """Ends the controller's process, so that it makes nothing more on any cloud."""
         stop_daemon(self._pid_file)
 
-    async def destroy(self, keep_data: bool = False) -> None:
+    async def destroy(self, keep_data: bool = False, keep_machines: bool = False) -> None:
         """Removes all that the controller made, by its tags, however little of it exists or works."""
         async with self._exclusive():
             stop_daemon(self._pid_file)
-            await self._provider.sweep({CONTROLLER_TAG: self.uuid}, keep_data)
+            if not keep_machines:
+                await self._provider.sweep({CONTROLLER_TAG: self.uuid}, keep_data)
             await self._provider.detach(self.uuid)
             if self._settings_file.exists():
                 settings = Settings.load(self._settings_file)

@@ -106,7 +106,7 @@ async def check_users_own(uri: str, database: str) -> None:
         async with connect(uri, database, patience=5).client as client:
             hello = await client.admin.command("hello")
             signed_in = (await client.admin.command("connectionStatus"))["authInfo"]["authenticatedUsers"]
-            await client[database].list_collection_names()
+            collections = await client[database].list_collection_names()
     except (PyMongoError, ValueError) as error:
         raise Invalid(f"cannot use --mongo-uri: {str(error).partition(', Timeout:')[0]}") from error
     if "setName" not in hello:
@@ -115,3 +115,5 @@ async def check_users_own(uri: str, database: str) -> None:
         raise Invalid("--mongo-uri must lead to MongoDB 8.0 or later")
     if not signed_in:
         raise Invalid("--mongo-uri must authenticate: add a user, as in mongodb://USER:PASSWORD@HOST/")
+    if collections:
+        raise Invalid(f"--mongo-uri already has the database {database}; drop it first, if its data may go")

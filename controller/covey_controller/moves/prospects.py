@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from covey_controller.hosted import HostedModel
-from covey_controller.store.database import FORMAT_VERSION
+from covey_controller.store.format import FORMAT_VERSION
 from covey_core.cloud import CREATION_TAG, Resource
 from covey_core.commands import departures
 from covey_core.lookups import in_order

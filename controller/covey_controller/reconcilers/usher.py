@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from covey_controller.hosted import HostedModel
 from covey_controller.reconcilers.loop import Reconciler
+from covey_core.cloud import Cloud, CloudAccess, Instance
 from covey_core.commands.machines import record_problem
 from covey_core.records import Machine
 from covey_core.state import Change, Transaction
@@ -36,16 +37,23 @@ class Usher(Reconciler):
             return None
         if model.silence(key) < PATIENCE_SECONDS or not machine.instance or model.moving:
             return PATIENCE_SECONDS
-        clouds = self.runtime.clouds
         try:
-            await clouds.of(model.record).redirect(
-                machine.instance, clouds.agent_config(model.record, machine)
-            )
+            await self._redirect(model, machine, machine.instance)
         except NoWayIn as error:
             if machine.astray == "readdressed":  # else the source's redirect will bring it
                 await self.report(model, key, str(error))
             return None
         return _AGAIN_SECONDS
+
+    async def _redirect(self, model: HostedModel, machine: Machine, instance: Instance) -> None:
+        clouds, host = self.runtime.clouds, model.records.get(Machine, machine.host) or machine
+        address = ""
+        if host.role == "manual" and host.instance:
+            address = await clouds.of(model.record).address_for(host.instance.address)
+        # For a user's own host, the SSH provider says what the user must do.
+        hosts = clouds.open(CloudAccess(Cloud("ssh", "ssh"))) if machine.role == "manual" else None
+        async with hosts or clouds.maker_of(model, machine) as provider:
+            await provider.redirect(instance, clouds.agent_config(model.record, machine, address))
 
     async def report(self, model: HostedModel, key: str, problem: str) -> None:
         await model.run(

@@ -22,7 +22,7 @@ from covey_core.records import (
 )
 from covey_core.records.moves import Visitor
 from covey_core.secrets import Vault
-from covey_core.state import KINDS, Records, Transaction
+from covey_core.state import Records, Transaction
 
 
 def local_name(directory: Records, visitor: Visitor, arrival: Arrival) -> str:
@@ -112,9 +112,7 @@ def activate(directory: Transaction, tx: Transaction, id: str) -> None:
     if arrival.state != "whole":
         raise Refused("the copy of the model is not whole")
     entry, names = directory.need(ModelEntry, arrival.model), _admit_visitors(directory, arrival)
-    for kind in (kind for kind in KINDS.values() if getattr(kind, "names_user", False)):
-        for record in tx.all(kind):
-            tx.put(replace(record, user=names.get(getattr(record, "user", ""), "")))
+    users.rename_in(tx, lambda user: names.get(user, ""))
     tx.put(
         replace(
             tx.only(Model),

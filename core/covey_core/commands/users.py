@@ -2,6 +2,8 @@
 
 import hashlib
 import hmac
+from collections.abc import Callable
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -10,7 +12,7 @@ from covey_core.errors import AlreadyExists, Denied, Invalid, Refused, suggest
 from covey_core.names import check_name
 from covey_core.permissions import levels_for, reaches
 from covey_core.records import Permit, User
-from covey_core.state import Transaction
+from covey_core.state import KINDS, Records, Transaction
 
 _DISPLAY_NAME_CHARACTERS = 200
 
@@ -46,20 +48,23 @@ def register(directory: Transaction, name: str, secret: str, public_key: str) ->
     return name
 
 
-def absorb_guest(directory: Transaction, name: str, public_key: str) -> None:
+def absorb_guest(directory: Transaction, name: str, public_key: str, *models: Transaction) -> None:
     """For a user who has proved to hold a guest's key too, and so is that guest."""
     for guest in directory.find(User, "public_key", public_key):
         if guest.is_guest and guest.is_active and guest.id != name:
             for permit in directory.find(Permit, "user", guest.id):
                 grant(directory, name, permit.level, permit.subject)
-            remove_user(directory, guest.id)
+            remove_user(directory, guest.id, *models, heir=name)
 
 
 def set_disabled(directory: Transaction, name: str, disabled: bool) -> None:
     _put(directory, replace(directory.need(User, name), disabled=disabled))
 
 
-def remove_user(directory: Transaction, name: str) -> None:
+def remove_user(directory: Transaction, name: str, *models: Transaction, heir: str = "") -> None:
+    """Nothing may be left to a later user of that name."""
+    for tx in models:
+        rename_in(tx, lambda user: heir if user == name else user)
     set_disabled(directory, name, True)
     directory.drop(User, name)
     drop_permits(directory, "user", name)
@@ -78,6 +83,16 @@ def revoke(directory: Transaction, name: str, level: str, subject: str = "") -> 
     if reaches(_held(directory, user, level, subject), level, subject):
         below = levels.index(level) - 1
         _set_level(directory, user, levels[below if subject else min(below, 1)], subject)
+
+
+def naming_users(records: Records) -> list[Any]:
+    """A model's records whose `user` is a user's name."""
+    return [one for kind in KINDS.values() if getattr(kind, "names_user", False) for one in records.all(kind)]
+
+
+def rename_in(tx: Transaction, renamed: Callable[[str], str]) -> None:
+    for record in naming_users(tx):
+        tx.put(replace(record, user=renamed(record.user)))
 
 
 def drop_permits(directory: Transaction, index: str, value: str) -> None:

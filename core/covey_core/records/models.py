@@ -27,6 +27,8 @@ class Model(Record, frozen=True, kw_only=True):
     """Its cloud resources may carry the mark of a move, or another controller's tag."""
     agent_build: str = ""
     """The build that its agents were last told to run."""
+    upgrades: int = 0
+    """How often they were told, so that telling them again makes them try again."""
     abandoned: bool = False
     """It is being dropped without a word to its cloud."""
     created: float

@@ -1,0 +1,98 @@
+"""Bringing a controller, and a model's agents, to a new build."""
+
+import asyncio
+import time
+from collections.abc import Iterator
+
+from covey.client import lifecycle
+from covey.client.calls import FILE_SECONDS, Calls, Report, quiet
+from covey.client.controller import Controller
+from covey.client.model import Model
+from covey_controller.store.format import refuse_newer
+from covey_core import limits
+from covey_core.documents.builds import AgentBuilds, ControllerBuild
+from covey_core.errors import Refused, TimedOut, abridge
+from covey_proto import client_pb2 as pb
+from covey_providers.libraries import host_architecture
+from covey_system.builds import CONTROLLER_PACKAGES, build_of
+
+_RESTART_SECONDS = 600
+_RECONNECT_SECONDS = 5  # the controller may have just restarted
+_CHECK_SECONDS = 0.1
+
+
+def own_build() -> str:
+    return build_of(CONTROLLER_PACKAGES)
+
+
+async def controller_build(controller: Controller, seconds: float = 30) -> ControllerBuild:
+    connection = controller.connection
+    return await connection.read(connection.stub.GetBuild, pb.ModelRequest(), ControllerBuild, seconds)
+
+
+async def upgrade_controller(
+    controller: Controller, *, dry_run: bool = False, report: Report = quiet
+) -> bool:
+    """To the build of this client. Returns whether that is another. Agents wait, and workloads run on."""
+    running = await controller_build(controller)
+    refuse_newer("the controller's store", running.store_format)
+    if running.architecture != host_architecture():
+        raise Refused(
+            f"the controller runs on {running.architecture}; upgrade it from a client that does too"
+        )
+    if running.build == own_build() or dry_run:
+        return running.build != own_build()
+    if controller.account.is_local:
+        lifecycle._local(controller.home, controller.uuid, report).halt()
+        await lifecycle.start_controller(controller.account, home=controller.home, report=report)
+    else:
+        await _send_runtime(controller, report)
+    deadline = time.monotonic() + _RESTART_SECONDS
+    while (await controller_build(controller, _RESTART_SECONDS)).build != own_build():
+        if time.monotonic() > deadline:
+            raise TimedOut("the controller has not restarted into the new build")
+        await asyncio.sleep(_CHECK_SECONDS)
+    return True
+
+
+async def _send_runtime(controller: Controller, report: Report) -> None:
+    from covey_controller.hosting.bootstrap import _runtime as controller_runtime
+
+    runtime, connection = await asyncio.to_thread(controller_runtime, report), controller.connection
+
+    def chunks() -> Iterator[pb.FileChunk]:
+        with runtime.open("rb") as file:
+            while data := file.read(limits.CHUNK_BYTES):
+                yield pb.FileChunk(data=data)
+
+    report("Installing the new build on the controller's machine")
+    await connection.call(connection.stub.UpgradeController, chunks, FILE_SECONDS)
+
+
+async def agent_builds(model: Model) -> AgentBuilds:
+    return await _calls(model).read(_calls(model).stub.GetAgentBuilds, pb.ModelRequest(), AgentBuilds)
+
+
+async def upgrade_model(model: Model, timeout: float = 1800) -> AgentBuilds:
+    """To the controller's build. Each agent restarts between two hooks; one that is away, when it is back."""
+    here = {id for id, build in (await agent_builds(model)).running.items() if build}
+    await _calls(model).change("UpgradeModel", pb.SpecRequest())
+    began = time.monotonic()
+    while True:
+        builds, waited = await agent_builds(model), time.monotonic() - began
+        here |= {id for id, build in builds.running.items() if build}
+        behind = {id for id in here if builds.running.get(id, builds.offered) != builds.offered}
+        if behind and behind <= builds.problems.keys():
+            problems = (f"machine {id}: {builds.problems[id]}" for id in sorted(behind))
+            raise Refused("these agents keep their old build:\n  " + abridge(problems, separator="\n  "))
+        if not behind and (all(builds.running.values()) or waited > _RECONNECT_SECONDS):
+            return builds
+        if behind and waited > timeout:
+            raise TimedOut(
+                f"the upgrade goes on; these machines have yet to restart: {abridge(sorted(behind))}"
+            )
+        await asyncio.sleep(_CHECK_SECONDS)
+
+
+def _calls(model: Model) -> Calls:
+    return model._calls
