@@ -1,8 +1,9 @@
 """The providers of a controller's models, and the machine specifications that they are given."""
 
 import asyncio
+import socket
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,8 +12,8 @@ from covey_core.cloud import AgentConfig, CloudAccess, Site
 from covey_core.commands.clouds import open_site
 from covey_core.containers import in_lxd
 from covey_core.errors import Refused
-from covey_core.records import Machine, Model
-from covey_providers.contract import Provider
+from covey_core.records import CloudEntry, Machine, Model
+from covey_providers.contract import ADDRESS_KEY, Provider, own_address
 
 if TYPE_CHECKING:
     from covey_controller.runtime import Runtime
@@ -24,11 +25,31 @@ _LINGER_SECONDS = 600
 
 class Clouds:
     def __init__(self, runtime: "Runtime", open_provider: OpenProvider) -> None:
-        self.open = open_provider
+        self._open = open_provider
+        self._advertised: set[str | None] = set()
         self._runtime = runtime
         self._providers: dict[Site, Provider] = {}
         self._agent: Path | None = None
         self._packing = asyncio.Lock()
+
+    def open(self, access: CloudAccess) -> Provider:
+        self._advertised.add(access.cloud.config.get(ADDRESS_KEY))  # a new cloud is tried before it is stored
+        return self._open(access)
+
+    async def near_end(self, address: str) -> str:
+        """Where to listen for machines that call the address. One that a user has set may be a NAT's.
+
+        Any other was this host's own, and is waited for if its link is not yet up.
+        """
+        stored = (
+            one.cloud.config.get(ADDRESS_KEY) for one in self._runtime.directory.committed.all(CloudEntry)
+        )
+        if address not in {*self._advertised, *stored}:
+            return address
+        with suppress(OSError), socket.socket() as probe:
+            await asyncio.to_thread(probe.bind, (address, 0))
+            return address
+        return await own_address(address)
 
     def access(self, site: Site) -> CloudAccess:
         return open_site(self._runtime.directory.committed, self._runtime.vault, site)
@@ -63,10 +84,13 @@ class Clouds:
         else:
             yield provider
 
-    def agent_config(self, model: Model, machine: Machine, address: str = "") -> AgentConfig:
-        return self._runtime.settings.agent_config(
-            model.id, machine.id, machine.creation, address or model.controller_address
-        )
+    async def agent_config(self, model: HostedModel, machine: Machine) -> AgentConfig:
+        """A user's own host has its own route to the controller, which its containers share."""
+        host, address = model.records.get(Machine, machine.host) or machine, model.record.controller_address
+        if host.instance and host.role == "manual":
+            address = await self.at(model.record.site).address_for(host.instance.address)
+            await self._runtime.listen_on(address)
+        return self._runtime.settings.agent_config(model.uuid, machine.id, machine.creation, address)
 
     async def install_script(self, agent: AgentConfig, awaited: bool) -> str:
         from covey_providers.runtimes import agent_runtime

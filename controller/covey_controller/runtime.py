@@ -72,7 +72,7 @@ class Runtime:
         self.settings = settings
         self.starting = "waiting for its database"
         self.clouds = Clouds(self, open_provider)
-        self.listen_on = listen_on
+        self._listen_on = listen_on
         self.authority = Authority(settings.ca_key, settings.ca_certificate)
         self.vault = SivVault(settings.seal_key)
         self.store = Store(database, settings.node)
@@ -124,6 +124,9 @@ class Runtime:
         if model := self.models.get(uuid):
             return model
         raise self.moves.whereabouts(uuid)
+
+    async def listen_on(self, address: str) -> None:
+        await self._listen_on(await self.clouds.near_end(address))
 
     def route(self) -> Route:
         """By every address at which this controller listens."""

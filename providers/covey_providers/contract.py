@@ -215,14 +215,7 @@ class Provider(ABC):
 
     async def address_for(self, neighbour: str) -> str:
         """The cloud's `controller-address`; or else this host's own, on its route to the neighbour."""
-        if address := self.access.cloud.config.get(ADDRESS_KEY):
-            return address
-        try:
-            return await asyncio.to_thread(_own_address, neighbour)
-        except OSError as error:
-            raise CoveyError(
-                f"no route to {neighbour} ({error.strerror}); set the cloud's {ADDRESS_KEY}"
-            ) from None
+        return self.access.cloud.config.get(ADDRESS_KEY) or await own_address(neighbour)
 
 
 def provider_class(type_name: str) -> type[Provider]:
@@ -266,7 +259,13 @@ async def _all(work: Iterable[Awaitable[None]]) -> None:
             raise outcome
 
 
-def _own_address(neighbour: str) -> str:
+async def own_address(neighbour: str) -> str:
+    """This host's, on its route to the neighbour."""
     with socket.socket(type=socket.SOCK_DGRAM) as probe:
-        probe.connect((neighbour, 9))  # which sends nothing
+        try:
+            await asyncio.to_thread(probe.connect, (neighbour, 9))  # which sends nothing
+        except OSError as error:
+            raise CoveyError(
+                f"no route to {neighbour} ({error.strerror}); check the cloud's {ADDRESS_KEY}"
+            ) from None
         return str(probe.getsockname()[0])

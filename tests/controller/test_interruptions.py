@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import time
 import uuid
 from collections import Counter
 
@@ -17,8 +18,10 @@ from covey_controller.store.database import connect
 from covey_core.cloud import CONTROLLER_TAG, CREATION_TAG, Cloud, CloudAccess
 from covey_core.commands import applications, machines, models, removal
 from covey_core.constraints import parse_constraints
+from covey_core.errors import Refused
 from covey_core.ports import OpenPort, PortRange
-from covey_core.records import Machine, Storage, Tombstone, UnitStatus
+from covey_core.records import Machine, Model, Storage, Tombstone, UnitStatus
+from covey_core.reports.settling import pending_work
 from covey_core.specs import Deployment
 from covey_providers.conformance import spec_for
 from covey_providers.contract import open_provider
@@ -213,6 +216,25 @@ async def test_a_forced_removal_does_not_wait_for_a_start(mongo_uri, local):
     async with asyncio.timeout(30):
         await rig.do(lambda tx: removal.remove_machines(tx, ["0"], True), lambda r: not r.count(Machine))
     assert not await rig.holds()
+    await rig.stop()
+
+
+async def test_a_failed_last_sweep_is_shown_and_retried(mongo_uri, local):
+    rig = Rig(mongo_uri, local)
+    await rig.start()
+    provider, sweeps = rig.runtime.clouds.of(rig.model.record), []
+
+    async def refuse(tags):
+        sweeps.append(time.monotonic())
+        if len(sweeps) == 1:
+            raise Refused("it is in use")
+
+    provider.sweep = refuse
+    await rig.do(lambda tx: models.destroy_model(tx, False), lambda r: r.only(Model).problem)
+    (shown,) = pending_work(rig.model.records, {})
+    assert "being destroyed: cannot clear its cloud: it is in use (next try" in shown
+    await rig.model.until(lambda: rig.model.gone)
+    assert sweeps[1] - sweeps[0] > 0.5
     await rig.stop()
 
 

@@ -85,11 +85,10 @@ def test_on_a_host_of_the_users(covey, lxd, tmp_path):
     assert covey("exec", "--machine", "0/lxd/0", "--", "readlink /run/covey-agent/boot") != boot
     assert containers_on(lxd, "box") == [ours, "theirs"]
 
-    storage = {"data": {"type": "filesystem"}}
-    covey("deploy", shell_charm(tmp_path, "db", storage=storage), "--to", "0/lxd/0")
-    eventually(lambda: "no cloud can attach storage to a container" in covey("storage"))
+    needy = shell_charm(tmp_path, "db", storage={"data": {"type": "filesystem"}})
+    assert "no cloud can attach to a container" in covey.fails("deploy", needy, "--to", "0/lxd/0")
 
-    covey("destroy-model", "shop", "--destroy-storage", "--no-prompt")
+    covey("destroy-model", "shop", "--no-prompt")
     eventually(lambda: "covey" not in lxd("exec", "box", "--", "ls", "/var/lib"))
     assert containers_on(lxd, "box") == ["theirs"]
 

@@ -1,6 +1,7 @@
 """Real LXD containers under systemd: as a cloud to bootstrap on, as a second cloud, and as SSH hosts."""
 
 import json
+import subprocess
 
 import pytest
 from tests.support.charms import shell_charm
@@ -12,6 +13,14 @@ NGINX = {
     "config-changed": 'echo "$JUJU_UNIT_NAME" >/var/www/html/index.html; open-port 80',
     "start": "systemctl is-system-running --wait; systemctl is-active nginx; echo start >>/var/log/starts",
 }
+NAT = """echo 1 >/proc/sys/net/ipv4/ip_forward; nft -f - <<END
+table ip test {{
+    chain there {{
+        type nat hook prerouting priority -100; ip daddr {net}.1 tcp dport > 8443 dnat to {net}.254;
+    }}
+    chain back {{ type nat hook postrouting priority 100; ct status dnat masquerade; }}
+}}
+END"""
 QUIET = "--model-default", "charmhub-url="
 
 
@@ -91,9 +100,16 @@ def test_a_machine_that_cannot_reach_the_controller_says_so_until_the_cloud_is_m
     covey("add-model", "shop", "lab")
     covey("add-machine")
     eventually(lambda: "cannot fetch the agent from 127.0.0.1" in covey("status"), 120)
-    file.write_text(json.dumps({"clouds": {"lab": cloud}}))
+
+    # The new address is not this host's, but a NAT's.
+    nat = {"controller-address": f"{lxd.net}.1"}
+    file.write_text(json.dumps({"clouds": {"lab": cloud | {"config": nat}}}))
+    subprocess.run(["ip", "netns", "exec", lxd.name, "sh", "-ec", NAT.format(net=lxd.net)], check=True)
     covey("update-cloud", "lab", "-f", file, "-c", "staging", "--client")
     eventually(lambda: covey.json("status")["machines"]["0"]["juju-status"]["current"] == "started", 120)
+    covey("stop-controller")
+    covey("start-controller")
+    assert f"{lxd.net}.1:" in covey("exec", "--machine", "0", "--", "cat /var/lib/covey/agent.json")
 
 
 def test_ssh_hosts(users, lxd, tmp_path):

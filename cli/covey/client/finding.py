@@ -11,9 +11,11 @@ from covey_providers.contract import open_provider
 
 async def present_endpoints(account: Account, home: Home) -> tuple[str, ...]:
     """Only a guess, until TLS has shown the controller's own CA there. Empty if the cloud does not say."""
+    if not account.site:
+        return ()
     port = account.api_endpoints[0].rpartition(":")[2]
     with suppress(CoveyError):
-        async with open_provider(access_to(home, account.sites[0])) as provider:
+        async with open_provider(access_to(home, account.site)) as provider:
             found = await provider.resources({CONTROLLER_TAG: account.uuid, HOST_TAG: "true"})
             machines = [await provider.describe(one.id) for one in found if one.kind == "machine"]
         return tuple(f"{machine.reachable_at}:{port}" for machine in machines if machine.address)

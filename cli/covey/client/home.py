@@ -30,6 +30,8 @@ class Account(Struct, rename="kebab", omit_defaults=True):
     key: str = ""
     model: str = ""
     """The UUID of the current model."""
+    site: Site | None = None
+    """Where this client made its machine."""
     sites: list[Site] = []
     """Wherever but on this host it may have made something, noted beforehand.
 

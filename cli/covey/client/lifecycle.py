@@ -63,7 +63,7 @@ async def bootstrap(
             if not provider.makes_machines and (base or bootstrap_constraints):
                 raise Invalid("--bootstrap-base and --bootstrap-constraints cannot change an existing host")
             await provider.attach(account.uuid)
-            account.sites = [access.site]
+            account.site, account.sites = access.site, [access.site]
         with home.edit() as known:  # first, so that kill-controller finds whatever a crash leaves
             known.check_free(name)
             known.accounts[account.uuid] = account
@@ -146,19 +146,17 @@ async def kill_controller(
                     "Mend that, or add the cloud and its credential to this client, or add --abandon."
                 ) from None
     if account and emptied:
-        used = [
-            site for place, site in enumerate(used) if site.cloud == SSH or not (place or account.is_local)
-        ]
+        used = [site for site in used if site.cloud == SSH or site == account.site]
     local.halt()
     failures = []
-    for place, site in enumerate(dict.fromkeys([*used, *sites])):
+    for site in dict.fromkeys([*used, *sites]):
         try:
             await _sweep(home, controller, site, keep_data, report)
         except CoveyError as error:
             where = "/".join(filter(None, (site.cloud, site.region)))
             problem = f"Could not sweep {where}, which may hold {CONTROLLER_TAG}={controller}: {error}"
             # A host that was merely added may long since have been removed, and switched off.
-            was_added = site.cloud == SSH and account and (place or account.cloud != SSH)
+            was_added = site.cloud == SSH and account and site != account.site
             report(problem) if abandon or was_added else failures.append(problem)
     if failures:
         raise Refused("\n".join([*failures, "Mend that and run kill-controller again, or add --abandon."]))

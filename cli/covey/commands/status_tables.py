@@ -19,7 +19,7 @@ def everything(status: Status, with_relations: bool, with_storage: bool) -> str:
     ]
     tables = [table(("Model", "Controller", "Cloud", "Status", "Timestamp"), [summary])]
     if reason := model.model_status.message:
-        tables.append(printable(f"The model is suspended: {reason}"))
+        tables.append(printable(f"The model is {model.model_status.current}: {reason}"))
     if status.application_endpoints:
         tables.append(_saas(status))
     if status.applications:

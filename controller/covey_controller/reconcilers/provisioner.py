@@ -93,10 +93,8 @@ class Provisioner(Reconciler):
     async def _spec(
         self, model: HostedModel, machine: Machine, host: Machine | None, provider: Provider
     ) -> MachineSpec:
-        clouds, records, address = self.runtime.clouds, model.records, ""
-        if host and host.instance and host.role == "manual":  # which has its own route to the controller
-            address = await clouds.of(model.record).address_for(host.instance.address)
-        agent = clouds.agent_config(model.record, machine, address)
+        clouds, records = self.runtime.clouds, model.records
+        agent = await clouds.agent_config(model, machine)
         if (wanted := machine.constraints.get("arch", host_architecture())) != host_architecture():
             raise Refused(f"this controller has an agent only for {host_architecture()}, not {wanted}")
         units = in_order(records.find(Unit, "machine", machine.id))

@@ -4,8 +4,6 @@ from covey_controller.hosted import HostedModel
 from covey_controller.reconcilers.loop import Reconciler
 from covey_core.commands.clouds import bury
 from covey_core.commands.storage import record_cloud
-from covey_core.containers import in_lxd
-from covey_core.errors import Refused
 from covey_core.records import Machine, Storage
 from covey_core.state import Change, Transaction
 
@@ -48,11 +46,7 @@ class Storekeeper(Reconciler):
             if storage.volume:
                 await provider.detach_volume(storage.volume)
             facts = {"machine": "", "source": ""}
-        elif in_lxd(model.records, machine := model.records.need(Machine, storage.machine)):
-            raise Refused(
-                f"no cloud can attach storage to a container; deploy to machine {machine.host} itself"
-            )
-        elif not (instance := machine.instance):
+        elif not (instance := model.records.need(Machine, storage.machine).instance):
             return
         elif not storage.volume:
             facts = {"volume": await provider.create_volume(tags, storage.pool, storage.size, instance)}

@@ -46,14 +46,11 @@ class Usher(Reconciler):
         return _AGAIN_SECONDS
 
     async def _redirect(self, model: HostedModel, machine: Machine, instance: Instance) -> None:
-        clouds, host = self.runtime.clouds, model.records.get(Machine, machine.host) or machine
-        address = ""
-        if host.role == "manual" and host.instance:
-            address = await clouds.of(model.record).address_for(host.instance.address)
+        clouds = self.runtime.clouds
         # For a user's own host, the SSH provider says what the user must do.
         hosts = clouds.open(CloudAccess(Cloud("ssh", "ssh"))) if machine.role == "manual" else None
         async with hosts or clouds.maker_of(model, machine) as provider:
-            await provider.redirect(instance, clouds.agent_config(model.record, machine, address))
+            await provider.redirect(instance, await clouds.agent_config(model, machine))
 
     async def report(self, model: HostedModel, key: str, problem: str) -> None:
         await model.run(

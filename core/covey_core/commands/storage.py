@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from covey_core import limits
 from covey_core.charm import StorageNeed
 from covey_core.commands.counters import take_number
+from covey_core.containers import in_lxd
 from covey_core.directives import StorageDirective
 from covey_core.errors import Invalid, NotFound, Refused, suggest
 from covey_core.lookups import charm_of, find_unit
@@ -71,7 +72,9 @@ def attach(tx: Transaction, name: str, ids: Iterable[str]) -> None:
         need = _need(tx, unit.application, storage.name)
         if unit.dying or storage.fate:
             raise Refused(f"cannot attach {id} to {name}: {name if unit.dying else id} is being removed")
-        if tx.need(Machine, unit.machine).role == "manual":
+        if in_lxd(tx, machine := tx.need(Machine, unit.machine)):
+            raise Refused(f"{name} needs storage, which no cloud can attach to a container; use a machine")
+        if machine.role == "manual":
             raise Refused(f"{name} needs storage, which no cloud can attach to a host that was added by SSH")
         if storage.machine:
             state = f"attached to {storage.unit}; detach it first" if storage.unit else "still being detached"

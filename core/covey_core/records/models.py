@@ -41,6 +41,8 @@ class Model(Record, frozen=True, kw_only=True):
     makes_machines: bool = True
     makes_containers: bool = True
     dying: bool = False
+    problem: str = ""
+    """Why the last sweep of its cloud failed."""
 
     @property
     def site(self) -> Site:

@@ -66,5 +66,5 @@ def pending_work(records: Records, agents: Mapping[str, Presence]) -> Iterator[s
         if inbound.problem and not inbound.suspended:
             yield f"relation {inbound.id}, of offer {inbound.offer}: {inbound.problem}"
     yield from (f"offer {offer.id} is being removed" for offer in records.all(Offer) if offer.dying)
-    if records.only(Model).dying:
-        yield "the model is being destroyed"
+    if (model := records.only(Model)).dying:
+        yield f"the model is being destroyed: {model.problem}".removesuffix(": ")

@@ -149,7 +149,7 @@ def endpoint_reports(endpoints: Mapping[str, Endpoint]) -> dict[str, EndpointRep
 
 def _model_status(model: Model) -> StatusInfo:
     state = "suspended" if model.suspended else "destroying" if model.dying else "available"
-    return StatusInfo(state, model.suspended, since_text(model.created))
+    return StatusInfo(state, model.suspended or model.problem, since_text(model.created))
 
 
 class _Reporter:
