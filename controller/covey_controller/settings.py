@@ -10,7 +10,9 @@ from typing import Self
 import msgspec
 
 from covey_controller import pki, vault
+from covey_core.charm import Base
 from covey_core.cloud import AgentConfig, CloudAccess, Instance
+from covey_core.constraints import Constraints
 from covey_core.names import ADMIN_USER
 from covey_core.routes import Route
 from covey_system.files import write_durably
@@ -26,6 +28,8 @@ class Host(msgspec.Struct, frozen=True):
     model: str
     creation: str
     instance: Instance
+    base: Base | None = None
+    constraints: Constraints = {}
 
 
 class Settings(msgspec.Struct, frozen=True):

@@ -4,16 +4,16 @@ import os
 import re
 from collections.abc import Iterable
 from functools import cache
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from covey_system.builds import folder_of
 
 if TYPE_CHECKING:
     from importlib.metadata import Distribution
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-AGENT_PACKAGES = ("covey_agent", "covey_core", "covey_proto", "covey_system")
 AGENT_LIBRARIES = ("asyncssh", "cryptography", "grpcio", "msgspec", "protobuf", "pyyaml", "tenacity")
 """By the names of their distributions."""
 
@@ -30,7 +30,7 @@ def architecture_named(machine: str) -> str:
 def places_of(packages: Iterable[str], libraries: Iterable[str] = ()) -> dict[str, Path]:
     """Each file or folder, by its path under PYTHONPATH. A library comes with those that it requires."""
     parts = (part for library in _with_requirements(tuple(libraries)) for part in _importable_parts(library))
-    return {name: _folder_of(name) for name in packages} | dict(parts)
+    return {name: folder_of(name) for name in packages} | dict(parts)
 
 
 def metadata_of(libraries: Iterable[str]) -> dict[str, Path]:
@@ -40,12 +40,6 @@ def metadata_of(libraries: Iterable[str]) -> dict[str, Path]:
     found = (*_with_requirements(tuple(libraries)), distribution("covey"))
     files = (file for library in found for file in library.files or () if file.parts[0].endswith("-info"))
     return {str(file): Path(file.locate()) for file in files if file.name != "direct_url.json"}
-
-
-def _folder_of(package: str) -> Path:
-    spec = find_spec(package)
-    assert spec and spec.submodule_search_locations, package
-    return Path(next(iter(spec.submodule_search_locations)))
 
 
 @cache

@@ -9,7 +9,8 @@ import tarfile
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from covey_providers.libraries import AGENT_LIBRARIES, AGENT_PACKAGES, places_of
+from covey_providers.libraries import AGENT_LIBRARIES, places_of
+from covey_system.builds import AGENT_PACKAGES
 from covey_system.files import cache_folder, locked
 from covey_system.programs import Program, Report
 

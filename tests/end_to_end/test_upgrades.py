@@ -1,5 +1,7 @@
 """Rolling a new build out to a controller and its agents."""
 
+import shutil
+
 from tests.support.builds import another_build
 from tests.support.charms import shell_charm
 
@@ -8,11 +10,13 @@ STATE = "exec", "--machine", "0", "kill -0 $(cat /var/workload) && cat /var/work
 
 
 def test_controller_and_agents_change_build_and_workloads_run_on(covey, tmp_path):
-    covey("bootstrap", "local", "c")
-    covey("deploy", shell_charm(tmp_path, "app", WORKLOAD))
-    covey.wait()
+    old = another_build(covey, tmp_path / "old", ("covey_core/__init__.py", 'VERSION = "0.0.1"'))
+    old("bootstrap", "local", "c")
+    old("deploy", shell_charm(tmp_path, "app", WORKLOAD))
+    old.wait()
     before = covey(*STATE)
-    assert "already runs" in covey.run("upgrade-controller").stderr
+    assert "already runs" in old.run("upgrade-controller").stderr
+    shutil.rmtree(tmp_path / "old")  # as installing another does
 
     broken = another_build(covey, tmp_path / "broken", ("covey_agent/machine.py", "raise OSError('a bug')"))
     broken("upgrade-controller")
@@ -28,7 +32,6 @@ def test_controller_and_agents_change_build_and_workloads_run_on(covey, tmp_path
     assert "Every agent runs" in new.run("upgrade-model").stderr
     assert new(*STATE) == before
     assert new("exec", "--machine", "0", "cat /var/new") == ".."  # once to try it, and once to run it
-    new("config", "app")
     assert new("ssh", "0", "echo in") == "in\n"
 
 

@@ -14,14 +14,17 @@ from msgspec.structs import replace
 from covey.client import lifecycle
 from covey.client.backup_file import Sealer, unseal
 from covey.client.calls import FILE_SECONDS, Report, quiet
+from covey.client.clouds import access_to, parse_site
 from covey.client.connection import Connection
 from covey.client.controller import Controller
 from covey.client.home import Account, Home
 from covey_controller.settings import Settings
 from covey_controller.store.format import refuse_newer
+from covey_core.cloud import CONTROLLER_TAG, CREATION_TAG, HOST_TAG
 from covey_core.errors import AlreadyExists, Invalid, Refused, Unavailable
 from covey_proto import client_pb2 as pb
 from covey_proto.wire import error_from
+from covey_providers.contract import open_provider
 from covey_system.files import sync_folder
 
 _GLANCE_SECONDS = 3
@@ -124,7 +127,7 @@ async def _check_stopped(account: Account, home: Home) -> None:
 async def _restore_local(
     account: Account, former: Settings, dump: IO[bytes], mongo_uri: str | None, home: Home, report: Report
 ) -> None:
-    local = lifecycle._local(home, account.uuid, report)
+    local = lifecycle.local_controller(home, account.uuid, report)
     if local.folder.exists():
         raise Refused(
             f"the controller is still in {local.folder}; to replace it, run `covey stop-controller "
@@ -134,7 +137,7 @@ async def _restore_local(
     try:
         settings = await local.restore(former, dump, mongo_uri)
         account.api_endpoints = (f"127.0.0.1:{settings.api_port}",)
-        await lifecycle._until_serving(account, home, local)
+        await lifecycle.until_serving(account, home, local)
     except BaseException:
         await local.destroy(keep_machines=True)
         raise
@@ -149,7 +152,29 @@ async def _restore_hosted(
     home: Home,
     report: Report,
 ) -> None:
-    raise Refused("only a local controller can be restored")
+    from covey_controller.hosting import bootstrap as hosting
+
+    site = account.site or former.access.site
+    if cloud.partition("/")[0] not in ("", site.cloud):
+        raise Invalid(f'the controller ran on "{site.cloud}"; restore it there, then migrate its models')
+    site = parse_site(cloud, site.credential) if cloud else site
+    access = access_to(home, replace(site, credential=credential or site.credential))
+    own = {CONTROLLER_TAG: account.uuid, HOST_TAG: "true"}
+    async with open_provider(access) as provider:
+        await provider.attach(account.uuid)
+        for old in (one for one in await provider.resources(own) if one.kind == "machine"):
+            raise Refused(f"the controller's machine {old.id} still exists, and could start; delete it first")
+        creation = os.urandom(16).hex()
+        try:
+            settings = await hosting.restore(provider, former, dump, creation, report)
+            assert settings.host
+            account.api_endpoints = (f"{settings.host.instance.reachable_at}:{settings.api_port}",)
+            others = (one for one in account.sites if one not in (account.site, access.site))
+            account.site, account.sites = access.site, [access.site, *others]
+            await lifecycle.until_serving(account, home, None)
+        except BaseException:
+            await provider.sweep(own | {CREATION_TAG: creation})
+            raise
 
 
 async def _until_confirmed(account: Account, home: Home) -> None:

@@ -37,7 +37,7 @@ class Controller:
         self._stub = self.connection.stub
 
     async def __aenter__(self) -> Self:
-        if self.account.sites and not self.account.is_local and not self.account.registered:
+        if self.account.site:
             try:
                 await self.connection.reach(_GLANCE_SECONDS)
             except Unavailable:

@@ -55,7 +55,7 @@ async def register(token: str, name: str = "", *, replace: bool = False, home: H
         route, name, invitation.cloud, pki.new_key(), invitation.user, invitation.secret
     )
     if old:
-        account.sites, account.registered = old.sites, old.registered
+        account.site, account.sites, account.registered = old.site, old.sites, old.registered
     with home.edit() as known:
         known.accounts[account.uuid] = account
         known.switch(account.uuid)

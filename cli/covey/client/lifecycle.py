@@ -68,7 +68,7 @@ async def bootstrap(
             known.check_free(name)
             known.accounts[account.uuid] = account
         try:
-            local = _local(home, account.uuid, report)
+            local = local_controller(home, account.uuid, report)
             creating = (
                 local.create(mongo_uri)
                 if account.is_local
@@ -78,7 +78,7 @@ async def bootstrap(
             address = settings.host.instance.reachable_at if settings.host else "127.0.0.1"
             account.api_endpoints = (f"{address}:{settings.api_port}",)
             account.ca_certificate, account.key, account.certificate = settings.ca_certificate, *admin
-            await _until_serving(account, home, local if account.is_local else None)
+            await until_serving(account, home, local if account.is_local else None)
             await _furnish(account, home, config, model_defaults, constraints)
             with home.edit() as known:
                 known.accounts[account.uuid] = account
@@ -108,7 +108,7 @@ async def start_controller(account: Account, *, home: Home | None = None, report
     """Starts whatever of the controller is not running. Its machines follow."""
     local = _existing(home or Home(), account, report)
     await local.start()
-    await _until_serving(account, home or Home(), local)
+    await until_serving(account, home or Home(), local)
 
 
 async def stop_controller(account: Account, *, machines: bool = True, home: Home | None = None) -> None:
@@ -132,7 +132,7 @@ async def kill_controller(
     `keep_data` releases any volume that is left, such as an abandoned model's.
     """
     home = home or Home()
-    account, local = home.read().accounts.get(controller), _local(home, controller, report)
+    account, local = home.read().accounts.get(controller), local_controller(home, controller, report)
     used = account.sites if account else []
     foreign = [site for site in used if not _is_known(home, site)]
     if account and foreign and not emptied:
@@ -199,7 +199,7 @@ async def _report_moving(provider: Provider, controller: str, report: Report) ->
             report(f"Could not remove {one.kind} {one.id} on {where}: it is moving to controller {target}")
 
 
-def _local(home: Home, controller: str, report: Report) -> LocalController:
+def local_controller(home: Home, controller: str, report: Report) -> LocalController:
     cloud = Cloud(LOCAL, LOCAL, str(home.cloud_folder(LOCAL)))
     return LocalController(home.controller_folder(controller), cloud, report)
 
@@ -213,10 +213,10 @@ def _existing(home: Home, account: Account, report: Report) -> LocalController:
         raise Refused(
             f'controller "{account.name}" is not whole on this host; `covey kill-controller` removes it'
         )
-    return _local(home, account.uuid, report)
+    return local_controller(home, account.uuid, report)
 
 
-async def _until_serving(account: Account, home: Home, local: LocalController | None) -> None:
+async def until_serving(account: Account, home: Home, local: LocalController | None) -> None:
     async def answer() -> None:
         while True:
             with suppress(Unavailable):

@@ -43,7 +43,7 @@ async def upgrade_controller(
     if running.build == own_build() or dry_run:
         return running.build != own_build()
     if controller.account.is_local:
-        lifecycle._local(controller.home, controller.uuid, report).halt()
+        lifecycle.local_controller(controller.home, controller.uuid, report).halt()
         await lifecycle.start_controller(controller.account, home=controller.home, report=report)
     else:
         await _send_runtime(controller, report)
@@ -56,7 +56,7 @@ async def upgrade_controller(
 
 
 async def _send_runtime(controller: Controller, report: Report) -> None:
-    from covey_controller.hosting.bootstrap import _runtime as controller_runtime
+    from covey_controller.hosting.bootstrap import controller_runtime
 
     runtime, connection = await asyncio.to_thread(controller_runtime, report), controller.connection
 

@@ -1,10 +1,13 @@
 """The client's half: makes the machine, and hands it a runtime and its settings."""
 
 import asyncio
+import shutil
+import tempfile
 import uuid
 from importlib.metadata import entry_points
 from pathlib import Path
 from shlex import quote
+from typing import IO
 
 import msgspec
 from msgspec.structs import replace
@@ -14,6 +17,7 @@ from covey_controller.hosting.door import Door
 from covey_controller.hosting.install import SETTINGS
 from covey_controller.local import mongod
 from covey_controller.settings import Host, Settings, new_settings
+from covey_controller.store.dump import DUMP_NAME
 from covey_core.charm import Base
 from covey_core.cloud import (
     CONTROLLER_INGRESS,
@@ -28,18 +32,17 @@ from covey_core.errors import Refused
 from covey_providers.contract import MachineSpec, Provider
 from covey_providers.libraries import (
     AGENT_LIBRARIES,
-    AGENT_PACKAGES,
     host_architecture,
     metadata_of,
     places_of,
 )
 from covey_providers.runtimes import build_runtime
 from covey_providers.user_data import HOME, RUNTIME, UNTIL_SYSTEMD, install_script
+from covey_system.builds import CONTROLLER_PACKAGES
 from covey_system.programs import Report
 
 _PUBLIC = "allocate-public-ip"
 _MONGO_PORT = 17073
-_PACKAGES = (*AGENT_PACKAGES, "covey_controller", "covey_formats", "covey_providers")
 _LIBRARIES = (*AGENT_LIBRARIES, "google-re2", "httpx", "jsonschema", "pymongo", "structlog", "uvloop")
 _EXTRAS = ("aiobotocore", "keystoneauth1")
 
@@ -56,13 +59,36 @@ async def create(
     provider: Provider, controller: str, base: Base | None, constraints: Constraints, report: Report
 ) -> tuple[Settings, pki.KeyPair]:
     """Returns its settings and its administrator's credentials. The caller sweeps up after a failure."""
-    model, creation = str(uuid.uuid4()), uuid.uuid4().hex
-    tags = {CONTROLLER_TAG: controller, MODEL_TAG: model, CREATION_TAG: creation, HOST_TAG: "true"}
     settings, admin = new_settings(
         controller, provider.access_from_inside(), mongod.new_uri(_MONGO_PORT), True, "", CONTROLLER_PORTS
     )
+    return await _house(
+        provider, settings, str(uuid.uuid4()), uuid.uuid4().hex, base, constraints, report
+    ), admin
+
+
+async def restore(
+    provider: Provider, former: Settings, dump: IO[bytes], creation: str, report: Report
+) -> Settings:
+    """On a machine like the one that it had."""
+    assert former.host
+    settings, old = former.moved(provider.access_from_inside(), CONTROLLER_PORTS), former.host
+    return await _house(provider, settings, old.model, creation, old.base, old.constraints, report, dump)
+
+
+async def _house(
+    provider: Provider,
+    settings: Settings,
+    model: str,
+    creation: str,
+    base: Base | None,
+    constraints: Constraints,
+    report: Report,
+    dump: IO[bytes] | None = None,
+) -> Settings:
+    tags = {CONTROLLER_TAG: settings.uuid, MODEL_TAG: model, CREATION_TAG: creation, HOST_TAG: "true"}
     agent = settings.agent_config(model, "0", creation, "127.0.0.1")
-    packing = asyncio.ensure_future(asyncio.to_thread(_runtime, report))
+    packing = asyncio.ensure_future(asyncio.to_thread(controller_runtime, report))
     report("Starting the controller's machine")
     door = None if _runs_commands(provider) else Door()
     if door and _PUBLIC not in provider.access.cloud.config:
@@ -75,13 +101,16 @@ async def create(
             f"the machine is {instance.arch}, and this client has a runtime only for {host_architecture()}"
         )
     settings, runtime = (
-        replace(settings, host_address=instance.address, host=Host(model, creation, instance)),
+        replace(
+            settings, host_address=instance.address, host=Host(model, creation, instance, base, constraints)
+        ),
         await packing,
     )
     report(f"Starting MongoDB and the controller on {instance.id}")
     script = f"""set -eu
 mkdir -p {RUNTIME} {SETTINGS.parent}; chmod 700 {HOME}
-tar -C {RUNTIME} --no-same-owner -xz
+head -c {runtime.stat().st_size} | tar -C {RUNTIME} --no-same-owner -xz
+{f"cat >{SETTINGS.with_name(DUMP_NAME)}" if dump else ""}
 (umask 077; printf %s {quote(msgspec.json.encode(settings).decode())} >{SETTINGS})
 {UNTIL_SYSTEMD}
 PYTHONPATH={RUNTIME}/packages {RUNTIME}/bin/python3 -P -m covey_controller.hosting.install
@@ -90,19 +119,26 @@ sync -f {HOME}
 """
     if door:
         await provider.set_ingress(tags, instance.id, [door.ingress])
-    await (door or provider).run(instance, script, runtime)
+    with tempfile.NamedTemporaryFile() as both, runtime.open("rb") as first:
+        for part in (first, dump) if dump else ():
+            shutil.copyfileobj(part, both)
+        both.flush()
+        await (door or provider).run(instance, script, Path(both.name) if dump else runtime)
     await provider.set_ingress(tags, instance.id, [CONTROLLER_INGRESS])
-    return settings, admin
+    return settings
 
 
 def _runs_commands(provider: Provider) -> bool:
     return type(provider).run is not Provider.run
 
 
-def _runtime(report: Report) -> Path:
+def controller_runtime(report: Report) -> Path:
     """With every provider plugin that this client has."""
     plugins = sorted({plugin.dist.name for plugin in entry_points(group="covey.providers") if plugin.dist})
     libraries = (*_LIBRARIES, *_EXTRAS, *plugins)
     return build_runtime(
-        places_of(_PACKAGES, libraries) | metadata_of(libraries), [mongod.MONGOD], report, compress=True
+        places_of(CONTROLLER_PACKAGES, libraries) | metadata_of(libraries),
+        [mongod.MONGOD],
+        report,
+        compress=True,
     )

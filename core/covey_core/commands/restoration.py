@@ -1,4 +1,4 @@
-"""Taking up a controller's records from a backup, when the world has moved on since."""
+"""Taking up a controller's records when the world has moved on: from a backup, or at a new address."""
 
 from collections.abc import Collection, Iterable
 
@@ -46,3 +46,16 @@ def rehouse(tx: Transaction, creation: str, instance: Instance) -> None:
     for machine in tx.all(Machine):
         if machine.role == "controller" and machine.creation != creation:
             tx.put(replace(machine, creation=creation, instance=instance, public_key="", problem=""))
+
+
+def follow_address(tx: Transaction, former: str, address: str) -> None:
+    """For a controller whose own address has changed."""
+    for model in (
+        model for model in tx.all(Model) if former in (model.controller_address, *model.host_addresses)
+    ):
+        own, *hosts = (
+            address if one == former else one for one in (model.controller_address, *model.host_addresses)
+        )
+        tx.put(replace(model, controller_address=own, host_addresses=tuple(hosts)))
+        for machine in tx.all(Machine):
+            tx.put(replace(machine, astray="readdressed"))

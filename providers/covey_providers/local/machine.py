@@ -13,7 +13,7 @@ import msgspec
 
 from covey_core.cloud import AGENT_CONFIG_PATH, REBOOT_EXIT_CODE, AgentConfig
 from covey_core.errors import CoveyError
-from covey_providers.libraries import AGENT_LIBRARIES, AGENT_PACKAGES
+from covey_providers.libraries import AGENT_LIBRARIES
 from covey_providers.local import runtime, volumes
 from covey_providers.local.network import NAMESERVER, UPLINK, Network, remove_link
 from covey_providers.local.rootfs import build_rootfs
@@ -59,6 +59,7 @@ class Registration(msgspec.Struct, frozen=True):
 class LocalMachine:
     def __init__(self, machines: Path, registration: Registration, network: Network, home: Path) -> None:
         self.folder = machines / registration.id
+        self._builds = machines.with_name("builds")
         self._registration = registration
         self._network = network
         self._bridged = bool(network.bridge)
@@ -122,7 +123,7 @@ class LocalMachine:
 
             (info, info_end), (ready, ready_end), (gate_end, gate) = pipe(), pipe(), pipe()
             ends = (info_end, ready_end, gate_end)
-            mounts, path = runtime.package_mounts(AGENT_PACKAGES, AGENT_LIBRARIES)
+            mounts, path = runtime.package_mounts((), AGENT_LIBRARIES, runtime.agent_copy(self._builds))
             init = _INIT.format(
                 channel=ready_end.fileno(),
                 gate=gate_end.fileno(),

@@ -2,6 +2,7 @@
 
 network.json       the subnet and bridge
 controllers/UUID   one empty file for each attached controller
+builds/BUILD/      the agent's code, as machines were given it
 machines/ID.json   a machine's tags and address
 machines/ID/       its files
 volumes/ID.json    a volume's tags, and the machine that has it
