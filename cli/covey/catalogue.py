@@ -161,8 +161,13 @@ _GROUPS = {
     "shims": {
         "shim": "Write programs named juju and charmcraft that run Covey",
     },
+    "templates": {
+        "convert": "Print a template in another version or dialect",
+        "resource-types": "List the resource types that templates may use",
+        "show-resource-type": "Show a resource type's properties and attributes",
+    },
     "validation": {
-        "validate": "Check charms, bundles and overlays, with no controller",
+        "validate": "Check charms, bundles, overlays and templates, with no controller",
     },
 }
 

@@ -2,7 +2,7 @@
 
 import os
 import zipfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Literal
@@ -13,6 +13,8 @@ from covey_core import limits
 from covey_core.bundle import Bundle
 from covey_core.charm import CharmMeta
 from covey_core.errors import Invalid
+from covey_core.stacks.files import StackFiles
+from covey_core.stacks.schema import Offering
 from covey_formats import problems
 from covey_formats.actions import parse_actions
 from covey_formats.bundle.files import BUNDLE_FILE, CHARM_FILES, is_bundle, read_layers
@@ -22,24 +24,44 @@ from covey_formats.bundle.reading import parse_bundle
 from covey_formats.bundle.references import is_overlay
 from covey_formats.charm import check_scripts, parse_charm, parse_options, read_charm, read_charm_files
 from covey_formats.charmcraft import read_project
+from covey_formats.heat import Library
+from covey_formats.heat.gathering import is_template_file, open_library
 from covey_formats.problems import Problem, Result, examine
 from covey_formats.yaml_file import read_bytes, read_yaml
 
 
 class Verdict(Struct):
     file: str
-    kind: Literal["charm", "bundle", "overlay"]
+    kind: Literal["charm", "bundle", "overlay", "template"]
     valid: bool = False
     errors: list[Problem] = []
     warnings: list[Problem] = []
 
 
-def validate(path: Path, overlays: Sequence[Path] = ()) -> Verdict:
+def validate(
+    path: Path,
+    overlays: Sequence[Path] = (),
+    environments: Sequence[Path] = (),
+    parameters: Mapping[str, str] | None = None,
+    against: Offering | None = None,
+) -> Verdict:
+    if is_template_file(path):
+
+        def check_template() -> None:
+            if overlays:
+                raise Invalid("this is a template, and only a bundle takes an overlay")
+            _within(path.parent, lambda: open_library(path, environments, parameters).check(against), path)
+
+        return _judge(Verdict(str(path), "template"), check_template)
     verdict = Verdict(str(path), "charm" if _is_charm(path) else "bundle")
 
     def check() -> None:
         if not os.path.exists(path):
             raise Invalid("no such file or folder")
+        if environments or parameters or against:
+            raise Invalid(
+                "--env, --param and --against are for templates, and this has no heat_template_version"
+            )
         if verdict.kind == "bundle":
             draft = Draft(read_layers(path, overlays))
             # Juju keeps this name for a whole bundle.
@@ -53,8 +75,16 @@ def validate(path: Path, overlays: Sequence[Path] = ()) -> Verdict:
         else:
             _within(path, partial(_read_any_charm, path))
 
+    return _judge(verdict, check)
+
+
+def validate_stack(files: StackFiles, against: Offering | None = None) -> Verdict:
+    return _judge(Verdict(files.main, "template"), lambda: Library(files).check(against))
+
+
+def _judge(verdict: Verdict, check: Callable[[], object]) -> Verdict:
     _, errors, verdict.warnings = examine(check)
-    verdict.errors = [error if error.file else structs.replace(error, file=str(path)) for error in errors]
+    verdict.errors = [error if error.file else structs.replace(error, file=verdict.file) for error in errors]
     verdict.valid = not errors
     return verdict
 
@@ -66,12 +96,14 @@ def _is_charm(path: Path) -> bool:
     return archive or path.name in CHARM_FILES
 
 
-def _within(charm: Path, read: Callable[[], Result]) -> Result | None:
-    """A charm's readers name files from its top, so this puts the charm's own path in front."""
+def _within(folder: Path, read: Callable[[], Result], whole: Path | None = None) -> Result | None:
+    """Readers name files from the top of a charm or stack, so this puts that folder in front."""
     result, errors, warnings = examine(read)
     for tell, found in ((problems.warn, warnings), (problems.report, errors)):
         for problem in found:
-            tell(structs.replace(problem, file=str(charm / problem.file)))
+            tell(
+                structs.replace(problem, file=str(folder / problem.file if problem.file else whole or folder))
+            )
     return result
 
 

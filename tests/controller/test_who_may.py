@@ -55,7 +55,7 @@ WHO_MAY = {
     "readers": """
         Status Wait Logs ShowApplication ShowUnit ExportBundle DiffBundle GetConfig GetModelConstraints
         FindCharms CharmInfo TaskResults ListOperations ListSecrets ShowSecret ListStorage ListKeys
-        CloudResources GetAgentBuilds
+        CloudResources ResourceTypes ValidateTemplate ConvertTemplate GetAgentBuilds
     """,
     "makers": "AddModel ListClouds PutCredential RemoveCredential GetModelDefaults",
     "users": "ListModels ListUsers AbsorbGuest GetRoute DryRun ListMigrations GetBuild",

@@ -4,20 +4,32 @@ from pathlib import Path
 
 from covey.commands.command import OVERLAY, TABULAR, Args, argument, command
 from covey.commands.output import printable, show
+from covey.commands.templates import AGAINST, ENV, PARAM, offering_of
 from covey_formats import validation
 
 
 @command(
     argument(
-        "files", help="a charm, one of its YAML files, a bundle or an overlay", nargs="+", metavar="FILE"
+        "files",
+        help="a charm, one of its YAML files, a bundle, an overlay or a template",
+        nargs="+",
+        metavar="FILE",
     ),
     OVERLAY,
+    ENV,
+    PARAM,
+    AGAINST,
     TABULAR,
     example="./examples/charms/web bundle.yaml",
 )
 async def validate(args: Args) -> int:
     overlays = [Path(overlay) for overlay in args.overlay]
-    verdicts = [validation.validate(Path(file), overlays) for file in args.files]
+    environments = [Path(environment) for environment in args.env]
+    against = await offering_of(args.against) if args.against else None
+    verdicts = [
+        validation.validate(Path(file), overlays, environments, dict(args.param), against)
+        for file in args.files
+    ]
     show(verdicts, args.format, lambda: "\n".join(map(_spell, verdicts)))
     return 0 if all(verdict.valid for verdict in verdicts) else 1
 

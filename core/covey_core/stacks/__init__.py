@@ -1,0 +1,1 @@
+"""Stacks: what templates may declare, and the files that declare it."""
