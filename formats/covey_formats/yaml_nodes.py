@@ -75,10 +75,12 @@ class _Composer:
             node, below = self._node(event, depth)
             nodes.append(node)
             height = max(height, below)
+        written = cast(yaml.CollectionStartEvent, start).tag or ""
+        local = written if written.startswith("!") and written != "!" else ""  # such as !Join
         if isinstance(start, yaml.SequenceStartEvent):
-            return yaml.SequenceNode(_RESOLVER.DEFAULT_SEQUENCE_TAG, nodes, _mark(start)), height + 1
+            return yaml.SequenceNode(local or _RESOLVER.DEFAULT_SEQUENCE_TAG, nodes, _mark(start)), height + 1
         pairs = list(zip(nodes[::2], nodes[1::2], strict=True))
-        return yaml.MappingNode(_RESOLVER.DEFAULT_MAPPING_TAG, pairs, _mark(start)), height + 1
+        return yaml.MappingNode(local or _RESOLVER.DEFAULT_MAPPING_TAG, pairs, _mark(start)), height + 1
 
     def _count(self, event: yaml.Event, size: int, depth: int) -> None:
         self._size += size

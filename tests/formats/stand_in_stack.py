@@ -59,7 +59,7 @@ class Group:
         self.removed = [one for policy in properties["removal_policies"] for one in policy["resource_list"]]
         count, member = properties["count"], properties["resource_def"]
         indexes = [index for index in map(str, range(count + len(self.removed))) if index not in self.removed]
-        text = json.dumps(member["properties"])
+        text = json.dumps(member["properties"] or {})
         self.members = {
             index: stack.make(name, member["type"], json.loads(text.replace(properties["index_var"], index)))
             for index in indexes[:count]

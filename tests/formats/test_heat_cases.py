@@ -49,4 +49,4 @@ def test_outputs_are_heats_before_and_after_each_conversion(name):
 @pytest.mark.parametrize("name", sorted(path.stem for path in CASES.glob("bad*.yaml")))
 def test_what_heat_refuses_is_refused_for_the_same_cause(name):
     with pytest.raises(Invalid, match=CAUSES[name]):
-        gather(CASES / f"{name}.yaml")
+        Library(gather(CASES / f"{name}.yaml")).check()

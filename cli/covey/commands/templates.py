@@ -1,5 +1,6 @@
 """Commands about templates and the resource types that they use."""
 
+import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -39,7 +40,8 @@ async def offering_of(reference: str) -> Offering:
 async def convert(args: Args) -> None:
     from covey_formats.heat import conversion, gathering
 
-    print(conversion.convert(gathering.open_library(Path(args.file), map(Path, args.env)), args.to), end="")
+    library = gathering.open_library(Path(args.file), map(Path, args.env))
+    sys.stdout.buffer.write(conversion.convert(library, args.to).encode())  # UTF-8, whatever the locale
 
 
 @command(AGAINST, TABULAR)

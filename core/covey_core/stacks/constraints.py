@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from covey_core.errors import Invalid, abridge
+from covey_core.errors import abridge
 
 _LABEL = r"(?!-)[A-Za-z0-9-]{1,63}(?<!-)"
 FORMATS: dict[str, Callable[[str], object]] = {
@@ -34,9 +34,9 @@ class Constraint(Struct, frozen=True, omit_defaults=True):
     """The pattern, or the custom constraint's name."""
     description: str = ""
 
-    def objection(self, value: Any) -> str:
-        """Empty if the value meets it."""
-        if self._allows(value):
+    def objection(self, value: Any, matches: Callable[[str, str], object] = re.fullmatch) -> str:
+        """Empty if the value meets it. A pattern that a user wrote needs a `matches` that is bounded."""
+        if matches(self.text, value) if self.kind == "allowed_pattern" else self._allows(value):
             return ""
         return f"{self} ({self.description.strip()})" if self.description else str(self)
 
@@ -69,8 +69,6 @@ class Constraint(Struct, frozen=True, omit_defaults=True):
                 return bool(value % self.step == self.offset)
             case "allowed_values":
                 return all(item in self.values for item in (value if isinstance(value, list) else [value]))
-            case "allowed_pattern":
-                return bool(compile_pattern(self.text).fullmatch(value))
         try:
             return self.text not in FORMATS or all(
                 FORMATS[self.text](str(item)) for item in (value if isinstance(value, list) else [value])
@@ -80,15 +78,3 @@ class Constraint(Struct, frozen=True, omit_defaults=True):
 
     def _spans(self, number: float) -> bool:
         return (self.min is None or number >= self.min) and (self.max is None or number <= self.max)
-
-
-def compile_pattern(pattern: str) -> Any:
-    """RE2's patterns take linear time, so no template can stall a controller with one."""
-    import re2
-
-    options = re2.Options()
-    options.log_errors = False
-    try:
-        return re2.compile(pattern, options)
-    except re2.error:
-        raise Invalid("not a pattern that RE2 reads; it has no look-around and no back-references") from None

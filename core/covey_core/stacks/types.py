@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from copy import deepcopy
 from typing import Any
 
-from covey_core.errors import Invalid, suggest
+from covey_core.errors import Invalid, nearest, suggest
 from covey_core.stacks.schema import Attribute, Kind, Property, ResourceType
 from covey_core.stacks.schemas import aws, cinder, covey, heat, neutron, nova
 
@@ -64,10 +64,12 @@ def conform(
     schema: Mapping[str, Property], values: Mapping[str, Any], path: Path, complain: Complain
 ) -> dict[str, Any]:
     found: dict[str, Any] = {}
+    unknown = []
     for written, value in values.items():
         where, rule = (*path, written), schema.get(written)
         if rule is None:
             if not isinstance(written, Unknown):
+                unknown.append(written)
                 complain(where, f"unknown property{suggest(written, schema)}")
             continue
         name = rule.renamed or written
@@ -82,7 +84,7 @@ def conform(
         if not rule.supported:
             found.pop(name, None)
         elif name not in found and not rule.renamed:
-            if rule.required:
+            if rule.required and not nearest(name, unknown, cutoff=0.75):  # or it has been reported
                 complain((*path, name), "this property is required")
             found[name] = rule.default and deepcopy(rule.default)
     return found

@@ -1,13 +1,12 @@
 """Working out the values in one stack."""
 
-import time
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, Protocol
 
 from covey_core.errors import Invalid, suggest
 from covey_core.limits import MIB
 from covey_core.stacks.types import describe
-from covey_formats.heat import queries
+from covey_formats.heat.bounded import QUERY_SECONDS, query
 from covey_formats.heat.environment import beside
 from covey_formats.heat.expressions import ITEM, Call, put_item
 from covey_formats.heat.functions import FACADE, FUNCTIONS, IFS, LOGIC
@@ -58,7 +57,7 @@ class Evaluator:
         self._conditions: dict[str, bool] = {}
         self._items: list[Any] = []
         self._work = self._depth = 0
-        self._query_seconds = 0.0
+        self._query_seconds = QUERY_SECONDS
 
     def active(self, resource_name: str) -> bool:
         condition = self.template.resources[resource_name].condition
@@ -86,7 +85,7 @@ class Evaluator:
     def _top(self, evaluate: Callable[[Any], Any], expression: Any) -> Any:
         """`Resources` may call back in, which must not wipe what the outer call has learnt."""
         outer = self.touched_hidden and self._depth > 0, self._work, self._query_seconds
-        self.touched_hidden, self._work, self._query_seconds = False, 0, 0.0
+        self.touched_hidden, self._work, self._query_seconds = False, 0, QUERY_SECONDS
         self._depth += 1
         try:
             return evaluate(expression)
@@ -162,7 +161,7 @@ class Evaluator:
                 return self.parameters[ZONES]
             case "Fn::FindInMap":
                 return self._attempt(call, self._find, given)
-        return self._query(call, given)
+        return self._attempt(call, self._query, given)
 
     def _map(self, call: Call) -> list[Any]:
         expression, items = call.arguments[0], self._value(call.arguments[1])
@@ -178,15 +177,8 @@ class Evaluator:
                 self._items.pop()
         return results
 
-    def _query(self, call: Call, given: dict[str, Any]) -> Any:
-        self._attempt(
-            call, queries.parse, given["expression"]
-        )  # the first one loads yaql, which takes a while
-        start, left = time.thread_time(), queries.SECONDS - self._query_seconds
-        value = self._attempt(
-            call, lambda data: queries.query(given["expression"], data, left), given.get("data", {})
-        )
-        self._query_seconds += time.thread_time() - start
+    def _query(self, given: dict[str, Any]) -> Any:
+        value, self._query_seconds = query(given["expression"], given.get("data", {}), self._query_seconds)
         return value
 
     def _find(self, keys: list[Any]) -> Any:
@@ -234,6 +226,6 @@ class Evaluator:
             raise self._error(call, str(error)) from None
 
     def _error(self, call: Call, problem: str) -> Invalid:
-        if (self.touched_hidden and '"' in problem) or (self.touched_hidden and call.name == "yaql"):
+        if self.touched_hidden and ('"' in problem or call.name == "yaql"):  # only those repeat a value
             problem = "it failed; the cause is not shown, because it may hold a hidden value"
         return Invalid(call.place.problem(f"{call.name}: {problem}"))

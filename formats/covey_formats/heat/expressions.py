@@ -3,6 +3,7 @@
 import functools
 import re
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 from covey_core.errors import nearest
@@ -32,22 +33,22 @@ class Call(Unknown):
 
 
 def put_item(text: str, item: Any) -> Any:
-    """ "$1" alone is the item, whatever it is. "$$1" is a plain "$1"."""
+    """Alone, $1 is the item, whatever its type. $$1 is a plain $1."""
     if text == ITEM:
         return item
     return _ITEMS.sub(lambda match: as_text(item) if match[0] == ITEM else ITEM, text)
 
 
-def calls_in(expression: Any, branches: bool = True) -> Iterator[Call]:
-    """Outermost first. Without `branches`, none that an `if` might pass over."""
+def calls_in(expression: Any, passing: tuple[str, ...] = ()) -> Iterator[Call]:
+    """Outermost first, but none within the functions that it is `passing`."""
     if isinstance(expression, Call):
         yield expression
-        if branches or expression.name not in IFS:
-            yield from calls_in(expression.arguments, branches)
+        if expression.name not in passing:
+            yield from calls_in(expression.arguments, passing)
     elif isinstance(expression, dict | list):
         for inner in expression.values() if isinstance(expression, dict) else expression:
             if not isinstance(inner, str):
-                yield from calls_in(inner, branches)
+                yield from calls_in(inner, passing)
 
 
 def objection(name: str, arguments: Any, version: str, in_condition: bool) -> str:
@@ -94,12 +95,18 @@ def compile_expression(place: Place, version: str, in_condition: bool = False, i
 def _call(outer: Place, version: str, in_condition: bool, in_map: bool) -> Call | None:
     (written,) = outer.value
     name = written if written in FUNCTIONS else _misspelt(written, version in CFN)
+    if not name and written.startswith("Fn::"):
+        outer[written].report("unknown function; Covey has those of CloudFormation's that Heat has")
+        return Call(MISTAKE, None, outer)
     if not name:
         return None
     function, given = FUNCTIONS[name], outer[written]
     place = Place(given.file, given.line, outer.path)
     usable = version in (function.in_conditions if in_condition else function.versions)
-    if not (written == name and usable) and not _meant_as_call(name, given.value, in_condition):
+    if not (written == name and usable) and not _meant_as_call(written, name, given.value):
+        return None
+    if not (in_condition or function.versions or "::" in name):
+        place.warn(f'this is plain data, since "{name}" is a function only in conditions')
         return None
     given = place.holding(given.value)
     if name in (*IFS, "map") and not (isinstance(given.value, list) and given.value):
@@ -121,14 +128,14 @@ def _call(outer: Place, version: str, in_condition: bool, in_map: bool) -> Call 
     return Call(MISTAKE if problem else name, arguments, place)
 
 
-def _meant_as_call(name: str, arguments: Any, in_condition: bool) -> bool:
+def _meant_as_call(written: str, name: str, arguments: Any) -> bool:
     """Heat takes any unknown key for data. Where the key is an everyday word, it may well be."""
     function = FUNCTIONS[name]
-    if "_" in name or "::" in name:
+    if "::" in name or (written == name and "_" in name):
         return True
     if name == "map":
         return function.shape(_as_unknown(arguments)) and ITEM in str(arguments)
-    return bool(in_condition or function.versions) and function.shape(_as_unknown(arguments))
+    return function.shape(_as_unknown(arguments))
 
 
 def _as_unknown(value: Any) -> Any:
@@ -142,12 +149,11 @@ def _as_unknown(value: Any) -> Any:
 
 @functools.lru_cache(maxsize=4_096)
 def _misspelt(key: str, in_cfn: bool) -> str | None:
-    if key.startswith("Fn::"):
-        return nearest(key, FUNCTIONS, cutoff=0)
     if not 4 <= len(key) <= 24:
         return None
     names = [name for name in FUNCTIONS if name.startswith("Fn::") == in_cfn and len(name) > 3]
+    if any("_" not in name and key.lower().startswith(name) for name in names):
+        return None  # a word of its own, such as "filters"
     shuffled = (name for name in names if sorted(name) == sorted(key))
-    name = nearest(key if in_cfn else key.lower(), names, cutoff=0.82) or next(shuffled, None)
-    is_a_word = name and "_" not in name and key.lower().startswith(name)  # such as "filters"
-    return None if is_a_word else name
+    longer = (name for name in names if key.startswith(name))  # such as get_attribute
+    return nearest(key if in_cfn else key.lower(), names, cutoff=0.82) or next(chain(shuffled, longer), None)

@@ -3,13 +3,17 @@
 import json
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from covey_core.errors import Invalid
 from covey_core.stacks.files import FILES_BYTES, StackFiles, check_totals
+from covey_core.stacks.types import TYPES
+from covey_formats.heat.environment import beside
 from covey_formats.heat.library import Library
+from covey_formats.heat.paths import select_path
+from covey_formats.heat.template import Template
 from covey_formats.heat.versions import VERSION_KEYS
 from covey_formats.yaml_file import read_bytes
 
@@ -33,15 +37,15 @@ def is_template_file(path: Path) -> bool:
 def gather(
     path: Path, environments: Iterable[Path] = (), parameters: Mapping[str, Any] | None = None
 ) -> StackFiles:
-    """The template, with every file that it needs. They are checked on the way."""
-    return open_library(path, environments, parameters).check().files
+    """The template, with every file that it needs."""
+    return _complete(open_library(path, environments, parameters))
 
 
 def gather_from(
     read: Callable[[str], bytes], main: str, parameters: Mapping[str, Any] | None = None
 ) -> StackFiles:
     """The same from elsewhere than a disk. `read` raises `Invalid` for a name that it will not give."""
-    return _Gatherer(StackFiles(main, {}, (), dict(parameters or {})), read).check().files
+    return _complete(_Gatherer(StackFiles(main, {}, (), dict(parameters or {})), read))
 
 
 def open_library(
@@ -57,6 +61,33 @@ def open_library(
 
     names = tuple(os.path.relpath(environment, path.parent) for environment in environments)
     return _Gatherer(StackFiles(path.name, {}, names, dict(parameters or {})), read)
+
+
+def _complete(library: Library) -> StackFiles:
+    try:
+        library.environment  # noqa: B018 (reads its files)
+        templates = [library.main]
+        for template in templates:  # which grows
+            templates += [nested for nested in dict.fromkeys(_nested(template)) if nested not in templates]
+            for call in template.calls():
+                if call.name == "get_file":
+                    library.text(beside(template.name, call.arguments))
+    except Invalid:
+        library.check()  # which says where, and what else is wrong
+        raise
+    return library.files
+
+
+def _nested(template: Template) -> Iterator[Template]:
+    for name, definition in template.resources.items():
+        type_name, properties = definition.type, definition.properties
+        while isinstance(type_name, str):
+            kind = template.library.follow(type_name, template, name)
+            if isinstance(kind, Template):
+                yield kind
+                break
+            member = select_path(properties, [TYPES[kind].member]) if kind in TYPES else None
+            type_name, properties = select_path(member, ["type"]), select_path(member, ["properties"])
 
 
 class _Gatherer(Library):

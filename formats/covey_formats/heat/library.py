@@ -1,15 +1,17 @@
 """A stack's files, each parsed once, when first asked for."""
 
+import gc
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 
-from covey_core.errors import Invalid, nearest
+from covey_core.errors import Invalid
 from covey_core.stacks.files import StackFiles
 from covey_core.stacks.schema import Offering
-from covey_core.stacks.types import TYPES, ResourceType
+from covey_core.stacks.types import ResourceType
 from covey_formats import problems
 from covey_formats.heat.environment import Environment, beside, is_path
-from covey_formats.heat.plugins import all_types
+from covey_formats.heat.plugins import type_named
 from covey_formats.heat.source import Place, load
 from covey_formats.heat.template import Template
 from covey_formats.problems import Problem, all_at_once, examine
@@ -50,6 +52,11 @@ class Library:
 
     def resolve(self, type_name: str, template: Template, resource_name: str = "") -> ResourceType | Template:
         """What a type means where `template` uses it. For a group's member, give the group's name."""
+        kind = self.follow(type_name, template, resource_name)
+        return kind if isinstance(kind, Template) else type_named(kind)
+
+    def follow(self, type_name: str, template: Template, resource_name: str) -> str | Template:
+        """The same, as far as a type's name, since a controller may have plugins that its client lacks."""
         environment, file, seen = self.environment, template.name, set()
         resource = resource_name if template.name == self.files.main else None
 
@@ -61,24 +68,31 @@ class Library:
         while meaning := next(usable(environment.meanings(type_name, resource)), None):
             type_name, file = meaning[0], meaning[1].file
             seen.add(meaning[1])
-        if is_path(type_name):
-            return self.template(beside(file, type_name))
-        if kind := TYPES.get(type_name) or all_types().get(type_name):
-            return kind
-        meant = nearest(type_name, TYPES, cutoff=0.9)
-        advice = f'did you mean "{meant}"?' if meant else "see `covey resource-types`, or map it with --env"
-        raise Invalid(f'Covey has no resource type "{type_name}"; {advice}')
+        return self.template(beside(file, type_name)) if is_path(type_name) else type_name
 
     def _once(self, key: str | None, parse: Callable[[], Parsed]) -> Parsed:
         """Its problems are told each time, so that a faulty file never passes for having been read."""
         if key not in self._parsed:
             made: list[Parsed] = []
-            _, errors, warnings = examine(lambda: made.append(parse()))
+            with _uncollected():
+                _, errors, warnings = examine(lambda: made.append(parse()))
             self._parsed[key] = next(iter(made), None), errors, warnings
         parsed, errors, warnings = self._parsed[key]
         for warning in warnings:
             problems.warn(warning)
         return cast(Parsed, _retell(parsed, errors) if errors else parsed)
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Parsing makes many objects and no cycles, so collections would more than double its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 @all_at_once

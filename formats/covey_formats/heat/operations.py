@@ -21,7 +21,7 @@ _SEARCHED_CHARACTERS = 256 * MIB
 
 
 def size_of(value: Any) -> int:
-    return len(value) if isinstance(value, str) else len(msgspec.json.encode(value))
+    return len(value) if isinstance(value, str) else len(msgspec.json.encode(value, enc_hook=str))
 
 
 def check_size(size: int) -> None:
@@ -132,7 +132,10 @@ def replace_in_map(original: dict[str, Any] | None, changes: dict[str, Any] | No
     keys, values = ((changes or {}).get(part) or {} for part in ("keys", "values"))
     result = {}
     for old, value in (original or {}).items():
-        new = old if keys.get(old) is None else as_text(keys[old])
+        new = old if keys.get(old) is None else keys[old]
+        if isinstance(new, dict | list):
+            raise Invalid(f'the new name for "{old}" is {describe(new)}')
+        new = new if isinstance(new, str) else json.dumps(new)
         if new != old and (new in result or new in (original or {})):
             raise Invalid(f'the new name for "{old}" is already a key')
         result[new] = values.get(value, value) if isinstance(value, str) else value

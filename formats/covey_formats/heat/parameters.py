@@ -7,8 +7,9 @@ import msgspec
 from msgspec import Struct
 
 from covey_core.errors import Invalid, suggest
-from covey_core.stacks.constraints import FORMATS, Constraint, compile_pattern
+from covey_core.stacks.constraints import FORMATS, Constraint
 from covey_core.stacks.types import describe, to_number
+from covey_formats.heat.bounded import matches
 from covey_formats.heat.source import Place
 from covey_formats.heat.versions import CFN, HOT, VERSIONS, Keys, since, spelt
 
@@ -78,7 +79,7 @@ class Parameter(Struct):
         """As its type. An error does not repeat the value."""
         value = to_type(self.type, value)
         for constraint in self.constraints:
-            if objection := constraint.objection(value):
+            if objection := constraint.objection(value, matches):
                 raise Invalid(objection)
         return value
 
@@ -185,7 +186,7 @@ def _terms(name: str, place: Place, kind: str) -> dict[str, Any]:
     if name in ("allowed_pattern", "custom_constraint"):
         text = place.expect("")
         if name == "allowed_pattern":
-            compile_pattern(text)
+            matches(text, "")
         elif "." in text:  # such as nova.flavor
             place.warn(f"{text} is not looked up in the cloud; the resource that uses the value checks it")
         elif text not in FORMATS:

@@ -3,8 +3,16 @@
 import functools
 from collections.abc import Mapping
 
-from covey_core.errors import Invalid
+from covey_core.errors import Invalid, nearest
 from covey_core.stacks.types import TYPES, ResourceType, register
+
+
+def type_named(name: str) -> ResourceType:
+    if kind := TYPES.get(name) or all_types().get(name):
+        return kind
+    meant = nearest(name, TYPES, cutoff=0.9)
+    advice = f'did you mean "{meant}"?' if meant else "see `covey resource-types`, or map it with --env"
+    raise Invalid(f'Covey has no resource type "{name}"; {advice}')
 
 
 @functools.cache

@@ -1,12 +1,15 @@
 """YAML or JSON as the plain data that Heat would read, with the line of each key."""
 
+import json
 import math
-from collections.abc import Collection
-from typing import Any
+import re
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from typing import Any, TypeVar
 
 import yaml
 
-from covey_core.errors import nearest, suggest
+from covey_core.errors import Invalid, nearest, suggest
 from covey_core.stacks.types import describe
 from covey_formats import problems
 from covey_formats.heat.versions import Keys, lacks, spelt
@@ -17,6 +20,8 @@ _TAG = "tag:yaml.org,2002:"
 _TEXTS = {f"{_TAG}{kind}" for kind in ("str", "timestamp", "value", "merge")}
 _SCALARS = yaml.constructor.SafeConstructor()
 _NUMBER_CHARACTERS = 80
+_JSON_TOKENS = re.compile(r'"(?:[^"\\]|\\.)*+"|[0-9.]++[eE][-+]?[0-9]+|[0-9.]++|\t')
+Result = TypeVar("Result")
 
 
 class Lined(dict[Any, Any]):
@@ -63,6 +68,15 @@ class Place:
     def warn(self, message: str) -> None:
         problems.warn(self.problem(message))
 
+    def attempt(self, function: Callable[..., Result], *arguments: Any) -> Result | None:
+        """An error that has no place of its own is reported here."""
+        try:
+            return function(*arguments)
+        except Invalid as error:
+            cause = error.args[0]
+            problems.report(cause if isinstance(cause, Problem) else self.problem(str(cause)))
+            return None
+
     def mapping(self) -> dict[str, "Place"]:
         return {key: self[key] for key in self.expect({})}
 
@@ -101,8 +115,25 @@ class Place:
 
 
 def load(file: str, text: str) -> Place:
-    document = read_yaml(file, text.encode(errors="replace"))
+    if text.lstrip().startswith("{"):
+        with suppress(ValueError, RecursionError):  # then it is YAML, or YAML's parser will say what is wrong
+            json.loads(text)
+            text = _JSON_TOKENS.sub(_json_as_yaml, text)
+    document, errors, _ = problems.examine(lambda: read_yaml(file, text.encode(errors="replace")))
+    if document is None:
+        raise Invalid(errors[0])
     return Place(file, document.line, "", _plain(file, document.node) if document.node else None)
+
+
+def _json_as_yaml(match: re.Match[str]) -> str:
+    """YAML 1.1 differs from JSON in its tabs, its exponents and some of its characters."""
+    token = match[0]
+    if token.startswith('"'):
+        if token.isascii() and token.isprintable() and "\\u" not in token:
+            return token
+        escaped = (one if one.isalnum() else f"\\U{ord(one):08x}" for one in json.loads(token))
+        return f'"{"".join(escaped)}"'
+    return " " if token == "\t" else f"{float(token):.17e}" if "e" in token.lower() else token
 
 
 def _plain(file: str, node: yaml.Node) -> Any:

@@ -115,7 +115,7 @@ class Template:
         if "." not in written:
             return written, []
         if definition := self.resources.get(resource):
-            kind = self.library.resolve(definition.type, self, resource)
+            kind = self.library.follow(definition.type, self, resource)
             if isinstance(kind, Template) and written in kind.outputs:
                 return written, []
         attribute = without_members(written)

@@ -156,8 +156,8 @@ TYPES = (
     ),
     ResourceType(
         "OS::Heat::StructuredConfig",
-        "A config that is a map",
-        fixed(config=MAP) | _CONFIG,
+        "A config that is a map or a list",
+        fixed(config=Property("any")) | _CONFIG,
         attributes(config="any"),
     ),
     ResourceType(
