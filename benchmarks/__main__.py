@@ -3,7 +3,7 @@ import os
 import sys
 import tempfile
 
-from benchmarks import commands, features, hooks, lxd, machines, moves, offers
+from benchmarks import commands, features, hooks, lxd, machines, moves, offers, stacks
 from benchmarks.harness import CONTROLLER, COVEY, missed, run
 
 BENCHMARKS = {
@@ -26,6 +26,7 @@ BENCHMARKS = {
         moves.migration,
         moves.large_migration,
         moves.backup,
+        stacks.stacks,
     )
 }
 

@@ -48,6 +48,7 @@ async def migration() -> None:
 
 async def large_migration() -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    each = []
     for count in (100, 300, 1000):
         async with _two_controllers() as (source, _):
             longest, usual, whole = await _simulate(await source.add_model(f"of-{count}"), count)
@@ -55,6 +56,8 @@ async def large_migration() -> None:
         report(what, longest, "s", at_most=5)
         report("  the same with no migration", usual, "s")
         report("  the whole of covey migrate", whole, "s")
+        each.append(longest / count)
+    report("the pause for each agent, with 1,000 over that with 100", each[-1] / each[0], "x", at_most=1.5)
 
 
 async def _simulate(model: Model, count: int) -> tuple[float, float, float]:

@@ -70,6 +70,12 @@ class Calls:
 
         return await persistently(fetch)
 
+    async def fetch_script(self, task: str) -> bytes:
+        request = pb.TaskReport(task=task)
+        return bytes(
+            (await persistently(lambda: self._stub.FetchScript(request, timeout=_CALL_SECONDS))).json
+        )
+
     async def write_logs(self, batch: pb.LogBatch) -> None:
         await persistently(lambda: self._stub.WriteLogs(batch, timeout=_CALL_SECONDS))
 

@@ -98,6 +98,7 @@ class MachineAgent:
             self._changed.clear()
         await self._relay.listen()
         await self._visits.listen()
+        self._tasks.may_run_scripts.set()  # now that the programs which they call are there
         self._services.logbook.status(self._id, "juju-machine", "started")
         for tag in {folder.name for folder in paths.PROGRESS.glob("unit-*")} - {
             entity_tag(u.id) for u in self._view.all(Unit)

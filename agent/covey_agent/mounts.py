@@ -33,8 +33,8 @@ class Mounts:
     def stale(self) -> bool:
         return self._mounted != {location: held.source for location, held in self._wanted().items()}
 
-    async def follow_view(self, unit: str = "") -> None:
-        """Raises only for storage of the given unit, so that its hook fails and says why."""
+    async def follow_view(self, unit: str | None = None) -> None:
+        """Raises only for storage of the given unit, or with "" of a stack, so that its user says why."""
         async with self._busy:
             wanted = self._wanted()
             for location, source in list(self._mounted.items()):
@@ -58,8 +58,9 @@ class Mounts:
             self._leaving.discard(id)
 
     def _wanted(self) -> dict[str, Storage]:
-        attached = (held for held in self._view.all(Storage) if held.unit and held.source)
-        return {held.location: held for held in attached if held.id not in self._leaving}
+        attached = (held for held in self._view.all(Storage) if held.location and held.source)
+        staying = (held for held in attached if held.unit or not held.leaving)  # a unit first runs its hook
+        return {held.location: held for held in staying if held.id not in self._leaving}
 
     async def _mount(self, held: Storage) -> None:
         source, is_device = held.source, held.source.startswith("/dev/")

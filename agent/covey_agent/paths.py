@@ -11,6 +11,7 @@ SIGNING_REQUEST = STATE / "agent.csr"
 STANDBY = STATE / "standby.json"
 """Like the config, for a controller that may be about to take the model over."""
 BUILDS = STATE / "builds"
+SCRIPTS = STATE / "scripts"
 PROGRESS = STATE / "units"
 TASKS = STATE / "tasks"
 

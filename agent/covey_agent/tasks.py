@@ -34,6 +34,7 @@ class Tasks:
         paths.TASKS.mkdir(exist_ok=True)
         self._services = services
         self._group = group
+        self.may_run_scripts = asyncio.Event()
         self._taken: dict[str, Job] = {}
         for marker in paths.TASKS.glob("*.pid"):
             if process := Process.running(marker):
@@ -117,6 +118,11 @@ class Tasks:
         return "completed", transcript.remark, code
 
     async def _on_machine(self, transcript: Transcript, job: Job) -> int:
+        if transcript.task.step:
+            from covey_agent.scripts import run_script
+
+            await self.may_run_scripts.wait()
+            return await run_script(self._services, transcript, job)
         with transcript.capturing() as outputs:
             return await run_shell(
                 transcript.task.command, machine_environment(self._services), "/", outputs, job

@@ -269,7 +269,7 @@ class UnitAgent:
             self._journal.entry is entry
             and entry.commit
             and entry.commit.writes
-            and entry.commit.writes.secrets
+            and (entry.commit.writes.secrets or entry.commit.writes.stack)
         ):
             self._journal.record(self._progress, Step(), None, False)  # so that no secret stays on the disk
         if status := self._view.get(UnitStatus, self._name):

@@ -133,6 +133,11 @@ def _install_programs() -> None:
     script = f'#!/bin/sh\nLD_LIBRARY_PATH={libraries} exec {visitor} "${{0##*/}}" "$@"\n'.encode()
     paths.PROGRAMS.mkdir(exist_ok=True)
     write_program(paths.PROGRAMS / "covey-debug-hooks", script)
+    packages, python = (shlex.quote(text) for text in (os.environ.get("PYTHONPATH", ""), sys.executable))
+    signaller = (
+        f'LD_LIBRARY_PATH={libraries} PYTHONPATH={packages} exec {python} -P -S -m covey_agent.signaller "$@"'
+    )
+    write_program(paths.PROGRAMS / "covey-signal", f"#!/bin/sh\n{signaller}\n".encode())
     for name in ("juju-exec", "juju-run"):
         write_program(paths.PROGRAMS / name, script)
         if os.access("/usr/bin", os.W_OK) and not os.path.lexists(link := Path("/usr/bin", name)):

@@ -66,7 +66,7 @@ _GROUPS = {
         "claim-model": "Serve or drop a frozen copy of a model, when the other controller is gone",
     },
     "applications": {
-        "deploy": "Deploy a charm as a new application, or a bundle",
+        "deploy": "Deploy a charm as a new application, a bundle, or a template as a stack",
         "refresh": "Give an application a new charm",
         "add-unit": "Add units to an application",
         "add-machine": "Add empty machines",
@@ -160,6 +160,14 @@ _GROUPS = {
     },
     "shims": {
         "shim": "Write programs named juju and charmcraft that run Covey",
+    },
+    "stacks": {
+        "stacks": "List a model's stacks",
+        "show-stack": "Show a stack's status, outputs and resources",
+        "stack-events": "Show what has happened to a stack",
+        "export-stack": "Print a stack's template",
+        "signal-stack": "Fire a stack's scaling policy",
+        "remove-stack": "Remove a stack and all in it",
     },
     "templates": {
         "convert": "Print a template in another version or dialect",

@@ -15,6 +15,7 @@ from covey_controller.hosted import HostedModel
 from covey_controller.moves import restoring
 from covey_controller.moves.desk import Desk
 from covey_controller.pki import Authority
+from covey_controller.reconcilers.builder import Builder
 from covey_controller.reconcilers.collector import collect_forever
 from covey_controller.reconcilers.doorman import Doorman
 from covey_controller.reconcilers.elector import Elector
@@ -44,6 +45,7 @@ from covey_core.names import ADMIN_MODEL, ADMIN_USER, DEFAULT_MODEL
 from covey_core.records import Arrival, Controller, Departure, Machine, Model, ModelEntry, Permit, User
 from covey_core.routes import Route
 from covey_core.state import Change, Transaction
+from covey_providers.contract import Provider
 
 _DIRECTORY = "controller"
 _INSIST_SECONDS = 0.5
@@ -55,6 +57,7 @@ _RECONCILERS: tuple[type[Reconciler], ...] = (
     Elector,
     Timekeeper,
     Undertaker,
+    Builder,
     Retagger,
     Usher,
     *bridges.RECONCILERS,
@@ -161,6 +164,7 @@ class Runtime:
             controller_address=address,
             created=time.time(),
             pools=dict(provider.pools),
+            has_firewall=type(provider).set_ingress is not Provider.set_ingress,
             makes_machines=provider.makes_machines,
             makes_containers=provider.makes_containers,
         )

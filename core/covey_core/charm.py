@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from covey_core.errors import Invalid
 from covey_core.options import Option
+from covey_core.stacks.files import StackFiles
 
 Role = Literal["provider", "requirer", "peer"]
 StorageKind = Literal["filesystem", "block"]
@@ -63,6 +64,8 @@ class CharmMeta(Struct, frozen=True, omit_defaults=True):
     storage: dict[str, StorageNeed] = {}
     resources: dict[str, str] = {}
     """Each file resource, with the name that its file gets."""
+    stack: StackFiles | None = None
+    """The template of each of its applications' private stacks."""
     unmet: tuple[str, ...] = ()
     """What the charm needs and Covey lacks. Any entry stops a deployment."""
 

@@ -22,6 +22,12 @@ class Announcements(Struct, omit_defaults=True):
     leader_settings: Edits = {}
 
 
+class StackEdit(Struct, omit_defaults=True):
+    parameters: dict[str, str] = {}
+    template: str | None = None
+    destroy_storage: bool = False
+
+
 class Writes(Struct, omit_defaults=True):
     """Effects that wait for the hook to succeed."""
 
@@ -31,6 +37,7 @@ class Writes(Struct, omit_defaults=True):
     secrets: dict[str, SecretEdit] = {}
     add_storage: dict[str, int] = {}
     notice: SecretNotice | None = None
+    stack: StackEdit | None = None
     detach: str = ""
     enter: tuple[str, ...] = ()
     leave: tuple[str, ...] = ()

@@ -14,6 +14,7 @@ def wanted_ingress(records: Records, machine: str) -> tuple[Ingress, ...]:
     """
     guests = (guest for guest in records.find(Machine, "host", machine) if in_lxd(records, guest))
     rules = {rule for guest in guests for rule in wanted_ingress(records, guest.id)}
+    rules.update(rule for own in records.find(Machine, "id", machine) for rule in own.openings)
     for status in records.find(UnitStatus, "machine", machine):
         exposure = records.need(Application, application_of(status.id)).exposure
         for port in status.ports:

@@ -6,12 +6,19 @@ from covey_core import limits
 from covey_core.durations import parse_duration
 from covey_core.errors import Invalid
 from covey_core.options import Option, Value, effective, revise
+from covey_core.stacks.settings import DEFAULT_QUOTA, SETTINGS
 
 PROXIES = ("http", "https", "ftp", "no")
 
 MODEL_OPTIONS = {
     "automatically-retry-hooks": Option("boolean", True, "Run a failed hook again, with growing pauses."),
     "charmhub-url": Option("url", "https://api.charmhub.io", "Charmhub's API; empty for the catalog alone."),
+    "application-stack-quota": Option("string", DEFAULT_QUOTA, "The most that one charm's stack may hold."),
+    "flavor-map": Option("string", "", "Templates' flavors as constraints: big: mem=8G cores=4; *: mem=1G"),
+    "image-map": Option(
+        "string", "", "Templates' images as bases or constraints: noble: ubuntu@24.04; *: default"
+    ),
+    "network-map": Option("string", "", "Templates' networks: ctlplane: default; *: default"),
     "hook-timeout": Option("timeout", "0s", "When to kill a hook and all that it started; 0s for never."),
     "update-status-hook-interval": Option("duration", "5m", "The time between update-status hooks."),
     "warm-hooks": Option("boolean", True, "Fork ops hooks from an interpreter that has imported ops."),
@@ -39,6 +46,8 @@ def revise_model_config(
             raise Invalid(
                 f'option "{name}" must have no NUL, and at most {limits.PROXY_CHARACTERS} characters'
             )
+        if name in SETTINGS:
+            SETTINGS[name](str(value))
     return revise("a model", options, chosen, values, reset)
 
 

@@ -23,6 +23,10 @@ _RULES = {
         r"[A-Za-z0-9][A-Za-z0-9._-]*",
         "letters, digits, dots, hyphens and underscores, starting with a letter or digit",
     ),
+    "stack": (
+        r"[A-Za-z][A-Za-z0-9._-]*",
+        "letters, digits, dots, hyphens and underscores, starting with a letter",
+    ),
     "user": (r"[A-Za-z0-9][A-Za-z0-9._+-]*", "letters, digits and any of . _ + -"),
     "cloud": (r"[A-Za-z0-9][A-Za-z0-9._-]*", "letters, digits, dots, hyphens and underscores"),
     "credential": (r"[A-Za-z0-9][A-Za-z0-9._@+-]*", "letters, digits and any of . _ @ + -"),

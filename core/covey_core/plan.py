@@ -12,6 +12,7 @@ from covey_core.lookups import charm_of, relations_in_order
 from covey_core.names import natural
 from covey_core.records import Application, Machine, Model, Relation, Secret, Storage, Unit
 from covey_core.records.offers import Offer, Outbound, Saas
+from covey_core.reports.stacks import planned_resources
 from covey_core.state import Change, Key, Record, Records, Transaction
 
 _SHOWN: tuple[type[Record], ...] = (Model, Application, Saas, Machine, Unit, Storage, Relation, Offer, Secret)
@@ -22,6 +23,7 @@ def plan(records: Transaction, command: Callable[[Transaction], object]) -> Plan
     """Changes nothing. Work that was already under way is not part of the plan."""
     before = Transaction(records, records.now, records.new_id)
     after = Transaction(records, records.now, records.new_id)
+    after.is_trial = True
     try:
         _play_out(before)
         anyway = {change.key: change.new for change in before.changes()}
@@ -36,6 +38,7 @@ def plan(records: Transaction, command: Callable[[Transaction], object]) -> Plan
 
 
 def describe(records: Records, changes: Iterable[Change], released: Collection[str] = ()) -> Plan:
+    changes = list(changes)
     shown = [
         change for change in changes if change.key[0] in _SHOWN and "@" not in change.key[1]
     ]  # no copies
@@ -47,7 +50,8 @@ def describe(records: Records, changes: Iterable[Change], released: Collection[s
             natural(change.key[1]),
         )
     )
-    return Plan([planned for change in shown if (planned := _planned(records, change, released))])
+    others = (planned for change in shown if (planned := _planned(records, change, released)))
+    return Plan([*planned_resources(changes), *others])
 
 
 def _happens_anyway(change: Change, anyway: Mapping[Key, Record | None]) -> bool:
@@ -109,11 +113,12 @@ def _facts(records: Records, record: Record) -> Iterator[str]:
             yield f"charm {_charm(records, record)}"
             yield from _settings(Application(id=record.id, charm=record.charm), record)
         case Machine():
+            yield record.stack and f"for {record.stack}"
             yield spell_constraints(record.constraints)
         case Unit():
             yield f"beside {record.principal}" if record.principal else f"on machine {record.machine}"
         case Storage():
-            yield f"{record.size}M of {record.pool} for {record.unit}"
+            yield f"{record.size}M of {record.pool} for {record.unit or record.stack}"
         case Saas():
             yield record.url
         case Offer():

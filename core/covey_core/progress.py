@@ -34,6 +34,7 @@ def hook_names(meta: CharmMeta) -> list[str]:
     return [
         *("install", "config-changed", "start", "upgrade-charm", "update-status", "stop", "remove"),
         *("leader-elected", "leader-settings-changed"),
+        *(["stack-changed"] if meta.stack else []),
         *(f"secret-{kind}" for kind in ("changed", "expired", "remove", "rotate")),
         *(f"{name}-storage-{kind}" for name in meta.storage for kind in ("attached", "detaching")),
         *(
@@ -69,6 +70,7 @@ class Progress(Struct, frozen=True, omit_defaults=True):
     leader_term: int = 0
     leader_settings: int = NEVER
     config: str = ""
+    stack: int = 0
     relations: dict[str, RelationProgress] = {}
     setback: Setback | None = None
 
@@ -93,6 +95,8 @@ def advance(progress: Progress, hook: Hook) -> Progress:
             return replace(progress, leader_settings=hook.version)
         case "config-changed":
             return replace(progress, config=hook.mark)
+        case "stack-changed":
+            return replace(progress, stack=hook.version)
         case "start":
             return replace(progress, boot=hook.mark)
         case "stop":

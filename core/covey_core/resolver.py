@@ -21,6 +21,7 @@ from covey_core.records import (
     LeaderSettings,
     Machine,
     Relation,
+    Stack,
     Storage,
     Tracker,
     Unit,
@@ -92,6 +93,7 @@ class Resolver:
             or self._storage()
             or (self._run("config-changed") if progress.config != self._config_digest() else None)
             or (self._run("start") if not progress.boot else None)
+            or (self._run("stack-changed") if self._stack_version() not in (0, progress.stack) else None)
             or self._relation_hooks(paused)
             or (self._run("update-status") if update_status_due else None)
         )
@@ -119,7 +121,9 @@ class Resolver:
             )
         if hook.secret:
             return any((hook.kind, hook.secret) == (due.kind, due.secret) for _, due in self._secret_hooks())
-        return hook.kind != "leader-elected" or bool(leader_term(self._view, self._unit))
+        return hook.kind not in ("leader-elected", "stack-changed") or bool(
+            leader_term(self._view, self._unit)
+        )
 
     def _teardown(self) -> Step | None:
         progress = self._progress
@@ -243,9 +247,16 @@ class Resolver:
                 return replace(hook, mark=self._config_digest())
             case "install" | "upgrade-charm":
                 return replace(hook, version=self._application.generation)
+            case "stack-changed":
+                return replace(hook, version=self._stack_version())
             case "start":
                 return replace(hook, mark=self._boot)
         return hook
+
+    def _stack_version(self) -> int:
+        """Only the leader hears of the application's stack."""
+        stack = self._view.get(Stack, self._unit.application)
+        return stack.settled if stack and stack.private and leader_term(self._view, self._unit) else 0
 
     def _leader_settings_version(self) -> int:
         settings = self._view.get(LeaderSettings, self._unit.application)

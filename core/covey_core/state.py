@@ -115,6 +115,8 @@ class Transaction(Records):
         self._tables = records._tables
         self._indexes = records._indexes
         self._before: dict[Key, Record | None] = {}
+        self.is_trial = False
+        """Whether it is only for a plan, which waits for no cloud and no agent."""
         self.now = now
         self.new_id = new_id
 

@@ -10,6 +10,7 @@ from covey_core.records import (
     Model,
     Relation,
     Secret,
+    Stack,
     Storage,
     Task,
     Tracker,
@@ -45,6 +46,7 @@ def view_queries(records: Records, machine: str) -> set[Query]:
             (Secret, "owner", application),
             (Secret, "owner", unit.id),
             (Tracker, "unit", unit.id),
+            (Stack, "application", application),
         }
         for relation in records.find(Relation, "applications", application):
             queries.update((Bag, "audience", audience) for audience in relation.audiences(unit))

@@ -8,12 +8,15 @@ from pathlib import Path, PurePosixPath
 from posixpath import normpath
 from typing import IO
 
+from msgspec.structs import replace
+
 from covey_core import JUJU_VERSION, limits
 from covey_core.charm import JUJU_INFO, Base, CharmMeta, Endpoint, Role, StorageNeed
 from covey_core.errors import Invalid
 from covey_core.names import check_name
 from covey_core.options import Option, OptionType, coerce
 from covey_core.sizes import parse_size
+from covey_core.stacks.files import StackFiles
 from covey_formats.actions import is_reserved, parse_actions
 from covey_formats.problems import Problem, all_at_once, report
 from covey_formats.series import KUBERNETES, SERIES
@@ -32,6 +35,7 @@ _AGENTS_OWN = tuple(
         ("/var/lib/juju/agents", "/var/lib/juju/tools", "/var/lib/covey", "/run", "/usr", "/etc"),
     )
 )
+STACK_FILE = "stack.yaml"
 METADATA_KEYS = (
     *_ROLES,
     *("name", "summary", "description", "extra-bindings", "storage", "resources", "subordinate"),
@@ -55,7 +59,21 @@ def read_charm_files(read: Read) -> CharmMeta:
         read_yaml(name, read(name, limits.YAML_BYTES + 1) or b"")
         for name in ("metadata.yaml", "config.yaml", "actions.yaml", "manifest.yaml")
     )
-    return parse_charm(metadata, config, actions, manifest["bases"])
+    return replace(parse_charm(metadata, config, actions, manifest["bases"]), stack=_read_stack(read))
+
+
+def _read_stack(read: Read) -> StackFiles | None:
+    """A file of that name that is no template is the charm's own affair."""
+    if not (main := read(STACK_FILE, limits.YAML_BYTES + 1)):
+        return None
+    from covey_formats.heat import Library, gather_from, is_template
+
+    def read_or_refuse(name: str) -> bytes:
+        if name.startswith(("/", "../")) or (data := read(name, limits.YAML_BYTES + 1)) is None:
+            raise Invalid(f"the charm has no file {name}")
+        return data
+
+    return Library(gather_from(read_or_refuse, STACK_FILE)).check().files if is_template(main) else None
 
 
 @all_at_once

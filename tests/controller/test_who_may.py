@@ -44,25 +44,26 @@ WHO_MAY = {
     """,
     "admins": """
         RenameModel DestroyModel AbandonModel AddHost InstallScript Trust Exec ChangeKeys Tunnel AuditLog
-        UpgradeModel
+        UpgradeModel ExportStack
     """,
     "writers": """
         SetConfig SetConstraints Expose Unexpose FindFile UploadFile FetchCharm Deploy DeployBundle Refresh
         AddUnits AddMachines Integrate Resolve RemoveRelation RemoveUnits RemoveApplications RemoveMachines
         RunAction CancelTasks EditSecret GrantSecret AddStorage AttachStorage DetachStorage RemoveStorage
-        RetryProvisioning
+        RetryProvisioning DeployStack RemoveStack SignalStack
     """,
     "readers": """
         Status Wait Logs ShowApplication ShowUnit ExportBundle DiffBundle GetConfig GetModelConstraints
         FindCharms CharmInfo TaskResults ListOperations ListSecrets ShowSecret ListStorage ListKeys
         CloudResources ResourceTypes ValidateTemplate ConvertTemplate GetAgentBuilds
+        ListStacks ShowStack StackEvents
     """,
     "makers": "AddModel ListClouds PutCredential RemoveCredential GetModelDefaults",
     "users": "ListModels ListUsers AbsorbGuest GetRoute DryRun ListMigrations GetBuild",
     "agents": "Connect WriteLogs ReportTask FetchAgent",
     "peers": "Unload Settle",  # each only about its own move
     # They need a file, unit, tunnel or ticket that is the caller's.
-    "nobody here": "FetchFile Ask JoinTunnel CheckArrival PrepareArrival",
+    "nobody here": "FetchFile Ask JoinTunnel FetchScript Signal CheckArrival PrepareArrival",
 }
 OPEN_TO_ALL = {"Enrolment.Enrol", "Enrolment.Register", *OPEN_OFFER_RPCS}
 TABLE = {

@@ -88,6 +88,8 @@ def test_a_lost_controller_comes_back_with_its_agents_and_harms_nothing_newer(co
     assert newer in covey.fails("destroy-model", "default", "--no-prompt")
     assert newer in covey.fails("destroy-controller", "a", "--destroy-all-models", "--no-prompt")
     assert [one["id"] for one in covey.json("cloud-resources", "--orphans")] == [newer]
+    covey("migrate", "default", "b", "--rename", "restored")
+    assert newer in covey.fails("destroy-model", "b:restored", "--no-prompt")
 
 
 def test_agents_are_fetched_when_the_controller_comes_back_elsewhere(covey, archive):

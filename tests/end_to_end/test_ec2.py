@@ -8,7 +8,17 @@ from tests.support.cli import page
 from tests.support.images import serving_images
 from tests.support.lxd import two_users
 from tests.support.moto import CREDENTIAL, REGION, running_moto
-from tests.support.stand_ins import PRIVATE, PUBLIC, QUIET, model_of, site, standing_in, tell, two_users_share
+from tests.support.stand_ins import (
+    PRIVATE,
+    PUBLIC,
+    QUIET,
+    a_stack_comes_and_goes,
+    model_of,
+    site,
+    standing_in,
+    tell,
+    two_users_share,
+)
 
 from covey_core.cloud import Cloud, CloudAccess
 
@@ -23,7 +33,14 @@ def moto(lxd, tmp_path):
 
 
 @pytest.fixture
-def account(moto, lxd):
+def account(bare_account, lxd):
+    access, holdings, openings, *what_boots = bare_account
+    with standing_in(lxd, *what_boots):
+        yield access, holdings, openings
+
+
+@pytest.fixture
+def bare_account(moto, lxd):
     """With a bystander's instance in it."""
 
     def ask(action, **request):
@@ -63,8 +80,11 @@ def account(moto, lxd):
     lookalike = [{"ResourceType": "instance", "Tags": [{"Key": "Name", "Value": "covey-staging-default"}]}]
     ask("run_instances", ImageId="ami-0000000e0", MinCount=1, MaxCount=1, TagSpecifications=lookalike)
     cloud = Cloud("amazon", "ec2", moto.url, {REGION: ""}, config={"vpc-id": vpc})
-    with standing_in(lxd, addresses, user_data):
-        yield CloudAccess(cloud, REGION, CREDENTIAL), holdings, openings
+    return CloudAccess(cloud, REGION, CREDENTIAL), holdings, openings, addresses, user_data
+
+
+def test_a_stacks_cloud_resources_are_made_and_removed(moto, users, bare_account):
+    a_stack_comes_and_goes(users[0], *bare_account[:3])
 
 
 def test_two_users_share_one_account(moto, users, account, lxd, tmp_path):

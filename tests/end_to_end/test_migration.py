@@ -42,7 +42,10 @@ async def test_every_blocker_is_listed_and_nothing_changes(covey):
     names = {where: [m["short-name"] for m in covey.json("models", "-c", where)["models"]] for where in "ab"}
     assert names == {"a": ["admin"], "b": ["admin", "default", "lab", "old-default", "old-shop", "shop"]}
     assert covey("switch").strip() == "b:lab"
-    assert covey.json("status", "-m", "a:shop")["model"]["name"] == "old-shop"
+    assert {"name": "old-shop", "controller": "b"}.items() <= covey.json("status", "-m", "a:shop")[
+        "model"
+    ].items()
+    assert 'it is now "b:admin/old-shop"' in covey.fails("destroy-model", "a:shop", "--no-prompt")
 
 
 async def test_a_running_hook_an_action_and_open_streams_go_on_at_the_target(covey, tmp_path):

@@ -133,3 +133,30 @@ async def test_a_failure_at_each_step_in_turn(covey, tmp_path, monkeypatch, vict
     assert endings["after departure decision=commit"] == "moved"
     if victim == "source":
         assert endings["before departure decision=commit"] == "stayed"
+
+
+def test_what_is_not_yet_retagged_is_neither_leaked_nor_swept(covey, tmp_path):
+    covey.env |= {
+        "PYTHONPATH": str(REPOSITORY / "tests/support/tripwire"),
+        "TRIPWIRE": str(tmp_path / "wire"),
+    }
+    bootstrap_pair(covey)
+    for name in ("mended", "lost"):
+        covey("add-model", name, "-c", "a")
+        covey("add-machine")
+        covey.wait()
+    (stale := tmp_path / "wire.stale").touch()
+    assert "goes on: the cloud does not list machine 0" in covey.run("migrate", "a:mended", "b").stderr
+    assert covey("exec", "-m", "b:mended", "--machine", "0", "echo usable") == "usable\n"
+    covey("remove-machine", "-m", "b:mended", "0")
+    stale.unlink()
+    covey.wait("-m", "b:mended")
+    assert len(list(covey.home.glob("clouds/local/machines/*.json"))) == 1
+
+    stale.touch()
+    covey("migrate", "a:lost", "b")
+    target = covey.json("show-controller", "b")["b"]["uuid"]
+    for name in "ab":
+        assert "it is moving" in covey.run("kill-controller", name, "--no-prompt").stderr
+    covey("kill-controller", target, "--include-moving", "--no-prompt")
+    assert not (covey.home / "clouds").exists()

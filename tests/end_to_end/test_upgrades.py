@@ -31,6 +31,7 @@ def test_controller_and_agents_change_build_and_workloads_run_on(covey, tmp_path
     assert "would be upgraded: 0" in new.run("upgrade-model", "--dry-run").stderr
     assert "Every agent runs" in new.run("upgrade-model").stderr
     assert new(*STATE) == before
+    assert "newer than this client's" in covey.fails("upgrade-controller")
     assert new("exec", "--machine", "0", "cat /var/new") == ".."  # once to try it, and once to run it
     assert new("ssh", "0", "echo in") == "in\n"
 

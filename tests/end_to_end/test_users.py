@@ -55,6 +55,7 @@ def test_levels_on_a_model(admin, tmp_path):
     bob("config", "app", "key=hunter2")
     bob("add-secret", "pass", "word=hunter2")
     assert "needs admin access" in bob.fails("show-secret", "pass", "--reveal")
+    assert "needs superuser" in bob.fails("model-config", "charmhub-url=http://127.0.0.1:9")
     assert "needs admin access" in bob.fails("grant", "bob", "admin", "default")
     assert 'did you mean "write"' in admin.fails("grant", "bob", "writ", "default")
     assert admin.json("show-model")["default"]["users"]["bob"]["access"] == "write"

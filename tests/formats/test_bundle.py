@@ -248,7 +248,7 @@ def test_a_value_is_never_written_so_as_to_include_a_file():
 
 
 NAMES = st.sampled_from(["web", "db", "no", "null", "y", "a-1b"])
-TEXTS = st.text() | st.sampled_from(
+TEXTS = st.text().filter(lambda text: not text.startswith("include-")) | st.sampled_from(
     ["1.10", "~", "<<", "=", "0644", "a\n b\n\n", " a\n", "a\r\n", "2024-01-01"]
 )
 NOTES = st.dictionaries(TEXTS, TEXTS, max_size=3)

@@ -5,9 +5,11 @@ from contextlib import suppress
 from hypothesis import given
 from hypothesis import strategies as st
 
-from covey_core.commands import arrivals, departures, users
+from covey_controller.vault import SivVault
+from covey_core.cloud import Cloud, Credential, Site
+from covey_core.commands import arrivals, clouds, departures, users
 from covey_core.errors import Refused
-from covey_core.permissions import MODEL_LEVELS, level_of, may
+from covey_core.permissions import MODEL_LEVELS, credential_subject, level_of, may
 from covey_core.records import Arrival, Model, ModelEntry, User
 from covey_core.state import Records, Transaction
 
@@ -83,3 +85,16 @@ def test_some_superuser_always_remains(steps):
             tx = Transaction(records, 0, str)
         tx.undo()
         assert any(may(records, user, "superuser") for user in records.all(User))
+
+
+def test_a_removed_credential_leaves_no_permit_to_the_next_of_its_name():
+    directory, site = directory_of("root", [("bob", "k1", False)]), Site("lab", "", "default")
+    for remove in (
+        lambda: clouds.remove_credential(directory, "lab", "default"),
+        lambda: clouds.remove_cloud(directory, "lab"),
+    ):
+        clouds.put_cloud(directory, Cloud("lab", "ec2"))
+        clouds.put_credential(directory, SivVault(bytes(64)), "lab", Credential("default", "empty"))
+        users.grant(directory, "bob", "admin", credential_subject(site))
+        remove()
+        assert not may(directory, directory.need(User, "bob"), "admin", credential_subject(site))

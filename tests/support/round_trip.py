@@ -8,6 +8,7 @@ from tests.support.charms import output, shell_charm
 from tests.support.cli import page
 from tests.support.moves import sole_owner, stored
 from tests.support.offers import MOVING_FIELDS, echo, say, use_every_offer_record
+from tests.support.stacks import deployment, ref, script, server, template
 
 from covey_controller.store.shelves import Shelf
 from covey_core.state import KINDS
@@ -75,6 +76,13 @@ async def there_and_back(a, b, folder, cloud=""):
     )
     await model.deploy(await model.charms.get(site, resources={"extra": folder / "extra"}))
     await model.expose("site")
+    stack = {
+        "word": ("OS::Heat::RandomString", {}),
+        "host": server(),
+        "note": script("echo $word >>/var/word"),
+        "run": deployment("note", "host", input_values={"word": ref("word")}),
+    }
+    await model.stacks.deploy(template(folder, stack, outputs={"word": ref("word")}), "s")
     await use_every_offer_record(model, other, folder)
     await model.run("site/0", "look")
     uuid, (_, resources) = model.uuid, await sole_owner(model.uuid, a, b)
@@ -94,8 +102,16 @@ async def there_and_back(a, b, folder, cloud=""):
             assert comparable(after) == comparable(before)
             assert all(after[key] == before[key] for key in before if key[0] == "logs")
 
+    await model.stacks.deploy(
+        template(folder, stack | {"note": script("echo $word >>/var/word #")}, outputs={"word": ref("word")}),
+        "s",
+    )
     await say(model, "hello")
     await model.wait(60)
     assert await echo(model) == "hello"
+    shown = await model.stacks.show("s")
+    assert (await output(model, shown.resources["host"].physical, "cat /var/word")).split() == [
+        shown.outputs["word"]
+    ] * 2
     assert await output(model, "site/0", "grep -c start /var/log/hooks-site") == "1"
     assert (await model.run("site/0", "look"))["site/0"].results["file"] == "a resource"

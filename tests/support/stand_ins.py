@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 import msgspec
 from tests.support.charms import shell_charm
-from tests.support.cli import page
+from tests.support.cli import EXAMPLES, eventually, page
 
 from covey.client import Home
 
@@ -114,4 +114,30 @@ def two_users_share(users, lxd, access, folder, holdings, openings):
     assert holdings() == theirs > bystanders
     assert page(address, 80) == model
     second("kill-controller", "staging", "--no-prompt")
+    assert holdings() == bystanders
+
+
+def a_stack_comes_and_goes(covey, access, holdings, openings):
+    """Nothing boots, so its deployment is still waiting when it is removed."""
+    bystanders, words = holdings(), ("deploy", EXAMPLES.with_name("stacks") / "server.yaml", "s")
+    tell(covey, access, {})
+    covey("bootstrap", "local", "staging", *QUIET)
+    covey("add-model", "shop", access.cloud.name, "--config", "image-map=default: debian@12")
+    assert "not enforced" not in covey(*words, "--dry-run")
+    covey(*words)
+
+    def attached():
+        return (
+            covey.json("show-stack", "s")["resources"].get("attachment", {}).get("status")
+            == "CREATE_COMPLETE"
+        )
+
+    eventually(attached, 120)
+    instance = covey.json("status")["machines"]["0"]["instance-id"]
+    eventually(lambda: openings(instance) == {8080})
+    assert {"machine", "volume"} <= {one["kind"] for one in covey.json("cloud-resources")}
+    covey("remove-stack", "s", "--no-prompt")
+    covey("wait", "--timeout", "3m")
+    assert not {"machine", "volume"} & {one["kind"] for one in covey.json("cloud-resources")}
+    covey("destroy-model", "shop", "--no-prompt")
     assert holdings() == bystanders

@@ -83,6 +83,9 @@ class World:
                 self.records.drop(Storage, held.id)
             else:
                 self.run(storage.record_cloud, held.id, machine="", source="")
+        self.provision_machines()
+
+    def provision_machines(self):
         for machine in sorted(self.records.all(Machine), key=lambda machine: not machine.host):
             if machine.dying and not holders_of(self.records, machine.id):
                 self.run(machines.forget_machine, machine.id)

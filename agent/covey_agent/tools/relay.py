@@ -26,6 +26,7 @@ from covey_agent.tools import (  # noqa: F401 (register tools)
     network,
     relations,
     secrets,
+    stacks,
     status,
     storage,
     unit,

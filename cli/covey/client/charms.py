@@ -23,7 +23,7 @@ def is_path(charm: Path | str) -> bool:
         isinstance(charm, Path)
         or "/" in charm
         or charm.startswith(".")
-        or charm.endswith((".charm", ".yaml", ".yml"))
+        or charm.endswith((".charm", ".yaml", ".yml", ".json", ".template"))
     ):
         return True
     if any(os.path.exists(f"{charm}/{name}.yaml") for name in ("metadata", "charmcraft", "bundle")):

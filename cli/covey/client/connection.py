@@ -53,6 +53,7 @@ class Connection:
         self.home = home or Home()
         self._channels: list[grpc.aio.Channel] = []
         self._follows = False
+        self.was_sent_on = False
         self.aim(account)
 
     def aim(self, account: Account) -> None:
@@ -90,6 +91,7 @@ class Connection:
         from covey.client.joining import follow
 
         self.aim(await follow(self.home, self.account, moved))
+        self.was_sent_on = True
 
     async def route(self) -> Route:
         """How others reach the controller: first as this client does."""
@@ -120,13 +122,15 @@ class Connection:
                     request() if callable(request) else request, timeout=deadline - time.monotonic()
                 )
             except grpc.aio.AioRpcError as failure:
-                error = self._explain(failure, deadline)
-                if not isinstance(error, Unavailable) or time.monotonic() > deadline - 1:
-                    raise error from None
-            if isinstance(error, Moved) and not self._follows:
-                raise error
-            if not isinstance(error, Moved) or not await self._followed(error, deadline):
-                await asyncio.sleep(_RETRY_PAUSE_SECONDS)
+                await self._recover(self._explain(failure, deadline), deadline)
+
+    async def _recover(self, error: CoveyError, deadline: float) -> None:
+        """Returns when the request may be sent again."""
+        is_elsewhere = isinstance(error, Moved) and not self._follows
+        if not isinstance(error, Unavailable) or is_elsewhere or time.monotonic() > deadline - 1:
+            raise error from None
+        if not isinstance(error, Moved) or not await self._followed(error, deadline):
+            await asyncio.sleep(_RETRY_PAUSE_SECONDS)
 
     async def _followed(self, moved: Moved, deadline: float) -> bool:
         """The target is waited for like any controller that has gone away."""
@@ -157,18 +161,17 @@ class Connection:
     ) -> AsyncIterator[T]:
         """With no deadline, keep-alive pings still end a stream whose server has stopped answering."""
         deadline = time.monotonic() + (seconds or float("inf"))
+        await self.reach(CALL_SECONDS)
+        patience = 0.0
         while True:
-            await self.reach(CALL_SECONDS)
             try:
-                async for document in method(request, timeout=seconds):
-                    request.position = document.position
+                async for document in method(request, timeout=seconds and deadline - time.monotonic()):
+                    request.position, patience = document.position, 0
                     yield msgspec.json.decode(document.json, type=kind)
                 return
             except grpc.aio.AioRpcError as failure:
-                error = self._explain(failure, deadline)
-            if not isinstance(error, Moved) or not self._follows:
-                raise error
-            await self.follow(error)
+                patience = patience or min(time.monotonic() + CALL_SECONDS, deadline)
+                await self._recover(self._explain(failure, deadline), patience)
 
     async def reach(self, seconds: float = CALL_SECONDS) -> None:
         if self._reached:

@@ -122,6 +122,7 @@ async def kill_controller(
     abandon: bool = False,
     emptied: bool = False,
     keep_data: bool = False,
+    moving: bool = False,
     home: Home | None = None,
     report: Report = quiet,
 ) -> None:
@@ -130,6 +131,7 @@ async def kill_controller(
     It sweeps the `sites`, and those that this client saw it use. `abandon` passes over any that fail.
     If it has `emptied` its models itself, only its own machine is left to sweep.
     `keep_data` releases any volume that is left, such as an abandoned model's.
+    With `moving`, what is marked as moving from it or to it goes too.
     """
     home = home or Home()
     account, local = home.read().accounts.get(controller), local_controller(home, controller, report)
@@ -151,7 +153,7 @@ async def kill_controller(
     failures = []
     for site in dict.fromkeys([*used, *sites]):
         try:
-            await _sweep(home, controller, site, keep_data, report)
+            await _sweep(home, controller, site, keep_data, moving, report)
         except CoveyError as error:
             where = "/".join(filter(None, (site.cloud, site.region)))
             problem = f"Could not sweep {where}, which may hold {CONTROLLER_TAG}={controller}: {error}"
@@ -160,8 +162,8 @@ async def kill_controller(
             report(problem) if abandon or was_added else failures.append(problem)
     if failures:
         raise Refused("\n".join([*failures, "Mend that and run kill-controller again, or add --abandon."]))
+    await _sweep_moving(open_provider(access_to(home, Site(LOCAL))), controller, moving, report)
     await local.destroy(keep_data)
-    await _report_moving(open_provider(access_to(home, Site(LOCAL))), controller, report)
     with home.edit() as known:
         known.forget(controller)
     for folder in (home.controller_folder(controller).parent, home.cloud_folder(LOCAL).parent):
@@ -183,20 +185,30 @@ async def _empty_by_force(account: Account, home: Home, report: Report) -> None:
         await controller.destroy_models(in_use=True, force=True, destroy_storage=True, timeout=_EMPTY_SECONDS)
 
 
-async def _sweep(home: Home, controller: str, site: Site, keep_data: bool, report: Report) -> None:
+async def _sweep(
+    home: Home, controller: str, site: Site, keep_data: bool, moving: bool, report: Report
+) -> None:
     async with open_provider(access_to(home, site)) as provider:
         # The controller's own machine goes first, so that it makes no more.
         await provider.sweep({CONTROLLER_TAG: controller, HOST_TAG: "true"})
         await provider.sweep({CONTROLLER_TAG: controller}, keep_data)
-        await _report_moving(provider, controller, report)
+        await _sweep_moving(provider, controller, moving, report)
         await provider.detach(controller)
 
 
-async def _report_moving(provider: Provider, controller: str, report: Report) -> None:
-    for one in await provider.resources({CONTROLLER_TAG: controller}):
-        if target := one.tags.get(MOVE_TAG):
-            where = provider.access.cloud.name
-            report(f"Could not remove {one.kind} {one.id} on {where}: it is moving to controller {target}")
+async def _sweep_moving(provider: Provider, controller: str, remove: bool, report: Report) -> None:
+    """Either end of the move may be the one that has the model, so it goes only on the user's word."""
+    leaving = [one for one in await provider.resources({CONTROLLER_TAG: controller}) if MOVE_TAG in one.tags]
+    for one in [*leaving, *await provider.resources({MOVE_TAG: controller})]:
+        source, target = (one.tags.get(key, "") for key in (CONTROLLER_TAG, MOVE_TAG))
+        if remove:
+            await provider.sweep({CONTROLLER_TAG: source, MOVE_TAG: target})
+        else:
+            report(
+                f"Could not remove {one.kind} {one.id} on {provider.access.cloud.name}: it is moving to "
+                f"controller {target}. If no controller has its model, run: "
+                f"covey kill-controller {controller} --include-moving"
+            )
 
 
 def local_controller(home: Home, controller: str, report: Report) -> LocalController:

@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from covey.client.offers import Offers
     from covey.client.secrets import Secrets
     from covey.client.ssh import Ssh
+    from covey.client.stacks import Stacks
     from covey.client.storage import Storage
     from covey.client.tasks import Tasks
 
@@ -56,6 +57,11 @@ class Model:
     def account(self) -> Account:
         """That on the controller which last served it."""
         return self._connection.account
+
+    @property
+    def was_sent_on(self) -> bool:
+        """Whether it was reached through the redirect of a controller that it has left."""
+        return self._connection.was_sent_on
 
     @property
     def bundles(self) -> "Bundles":
@@ -88,6 +94,12 @@ class Model:
         return Ssh(self._calls)
 
     @property
+    def stacks(self) -> "Stacks":
+        from covey.client.stacks import Stacks
+
+        return Stacks(self._calls)
+
+    @property
     def storage(self) -> "Storage":
         from covey.client.storage import Storage
 
@@ -108,13 +120,17 @@ class Model:
         return Plan([])
 
     async def info(self) -> ModelInfo:
-        request = pb.ListModelsRequest(controller_name=self.account.name, reference=self.uuid)
+        def request() -> pb.ListModelsRequest:  # anew, since it may be sent on to another controller
+            return pb.ListModelsRequest(controller_name=self.account.name, reference=self.uuid)
+
         for info in await self._connection.read(self._stub.ListModels, request, list[ModelInfo]):
             return info
         raise NotFound(f"model {self.uuid} not found; it may have been destroyed (see `covey models`)")
 
     async def status(self) -> Status:
-        request = pb.StatusRequest(model=self.uuid, controller_name=self.account.name)
+        def request() -> pb.StatusRequest:
+            return pb.StatusRequest(model=self.uuid, controller_name=self.account.name)
+
         status = await self._connection.read(self._stub.Status, request, Status)
         for name, saas in status.application_endpoints.items():
             store, _, rest = saas.url.partition(":")

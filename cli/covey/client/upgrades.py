@@ -1,6 +1,7 @@
 """Bringing a controller, and a model's agents, to a new build."""
 
 import asyncio
+import re
 import time
 from collections.abc import Iterator
 
@@ -9,7 +10,7 @@ from covey.client.calls import FILE_SECONDS, Calls, Report, quiet
 from covey.client.controller import Controller
 from covey.client.model import Model
 from covey_controller.store.format import refuse_newer
-from covey_core import limits
+from covey_core import VERSION, limits
 from covey_core.documents.builds import AgentBuilds, ControllerBuild
 from covey_core.errors import Refused, TimedOut, abridge
 from covey_proto import client_pb2 as pb
@@ -19,6 +20,10 @@ from covey_system.builds import CONTROLLER_PACKAGES, build_of
 _RESTART_SECONDS = 600
 _RECONNECT_SECONDS = 5  # the controller may have just restarted
 _CHECK_SECONDS = 0.1
+
+
+def _numbers(version: str) -> list[int]:
+    return list(map(int, re.findall(r"\d+", version)[:3]))
 
 
 def own_build() -> str:
@@ -36,6 +41,10 @@ async def upgrade_controller(
     """To the build of this client. Returns whether that is another. Agents wait, and workloads run on."""
     running = await controller_build(controller)
     refuse_newer("the controller's store", running.store_format)
+    if _numbers(running.version) > _numbers(VERSION):
+        raise Refused(
+            f"the controller runs Covey {running.version}, which is newer than this client's {VERSION}"
+        )
     if running.architecture != host_architecture():
         raise Refused(
             f"the controller runs on {running.architecture}; upgrade it from a client that does too"

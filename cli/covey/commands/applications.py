@@ -9,8 +9,10 @@ from covey.commands.command import (
     APPLICATION,
     CONFIG,
     CONSTRAINTS,
+    DESTROY_STORAGE,
     MODEL,
     OVERLAY,
+    RELEASE_STORAGE,
     Args,
     BadUsage,
     argument,
@@ -24,7 +26,9 @@ from covey.commands.command import (
 )
 from covey.commands.output import note, progress
 from covey.commands.planning import PLANNING, carry_out, show_plan
+from covey.commands.templates import ENV, PARAM
 from covey_core.constraints import parse_constraints
+from covey_core.durations import parse_duration
 from covey_core.errors import abridge
 from covey_core.names import is_number
 
@@ -39,8 +43,9 @@ _SOURCE = (
     _BASE,
     CONFIG,
 )
+_FOR_TEMPLATES = "param", "env", "timeout", "destroy_storage", "release_storage"
+_FOR_BUNDLES = "overlay", "map_machines"
 _FOR_CHARMS = (
-    "name",
     "num_units",
     "to",
     "attach_storage",
@@ -58,9 +63,12 @@ _FOR_CHARMS = (
 @command(
     argument(
         "charm",
-        help="a name in the catalog or Charmhub; or the path of a .charm file, a charm's folder or a bundle",
+        help="a name in the catalog or Charmhub; or the path of a .charm file, a charm's folder, a bundle "
+        "or a template",
     ),
-    argument("name", help="default: the charm's name", nargs="?", default=""),
+    argument(
+        "name", help="of the application or stack; default: the charm's or file's", nargs="?", default=""
+    ),
     MODEL,
     argument("-n", "--num-units", help="default: 1", type=count, metavar="COUNT"),
     _TO,
@@ -71,33 +79,56 @@ _FOR_CHARMS = (
     flag("--trust", help="let it use the cloud's credential"),
     OVERLAY,
     MAP_MACHINES,
+    PARAM,
+    ENV,
+    argument("--timeout", help="when to roll a stack's change back (default: 1h)", metavar="DURATION"),
+    DESTROY_STORAGE,
+    RELEASE_STORAGE,
     flag("--force", help='allow it in the "admin" model, or on a base that the charm does not list'),
     *PLANNING,
     example="./examples/charms/web -n 2 --config greeting=hello",
 )
 async def deploy(args: Args) -> None:
-    as_bundle = is_path(args.charm) and _is_bundle(Path(args.charm))
-    for name in _FOR_CHARMS if as_bundle else ("overlay", "map_machines"):
-        if getattr(args, name) not in (None, "", []):
+    kind = _kind_of(Path(args.charm)) if is_path(args.charm) else "charm"
+    carry, foreign = {
+        "charm": (_deploy_charm, (*_FOR_BUNDLES, *_FOR_TEMPLATES)),
+        "bundle": (_deploy_bundle, ("name", *_FOR_CHARMS, *_FOR_TEMPLATES)),
+        "template": (_deploy_stack, (*_FOR_CHARMS, *_FOR_BUNDLES, "trust", "force")),
+    }[kind]
+    for name in foreign:
+        if (value := getattr(args, name)) is not False and value not in (None, "", []):
             what = "a name" if name == "name" else f"--{name.replace('_', '-')}"
-            raise BadUsage(
-                f"{what} does not go with a {'bundle; put it in an overlay' if as_bundle else 'charm'}"
-            )
+            advice = "; put it in an overlay" if kind == "bundle" and name not in _FOR_TEMPLATES else ""
+            raise BadUsage(f"{what} does not go with a {kind}{advice}")
     async with open_model(args.model) as model:
-        await carry_out(
-            model,
-            args,
-            lambda model: (_deploy_bundle if as_bundle else _deploy_charm)(model, args),
-            as_bundle,
-        )
+        await carry_out(model, args, lambda model: carry(model, args), kind == "bundle")
 
 
-def _is_bundle(path: Path) -> bool:
-    if path.suffix == ".charm" or (path / "metadata.yaml").exists():  # spares most charms the import
-        return False
+def _kind_of(path: Path) -> str:
+    if path.suffix == ".charm" or (path / "metadata.yaml").exists():  # spares most charms the imports
+        return "charm"
+    from covey_formats.heat import is_template_file
+
+    if is_template_file(path):
+        return "template"
     from covey_formats.bundle import is_bundle
 
-    return is_bundle(path)
+    return "bundle" if is_bundle(path) else "charm"
+
+
+async def _deploy_stack(model: Model, args: Args) -> None:
+    name = args.name or Path(args.charm).stem
+    await model.stacks.deploy(
+        args.charm,
+        name,
+        parameters=dict(args.param),
+        environments=args.env,
+        destroy_storage=args.destroy_storage,
+        release_storage=args.release_storage,
+        timeout=parse_duration(args.timeout or "1h"),
+        report=progress,
+    )
+    note(f'Deployed stack "{name}"; `covey wait` returns when it is complete')
 
 
 async def _deploy_bundle(model: Model, args: Args) -> None:

@@ -122,6 +122,7 @@ async def destroy_controller(args: Args) -> None:
     NAMED_CONTROLLER,
     repeated("--cloud", help="also sweep here; with it, a bare UUID will do", metavar="CLOUD[/REGION]"),
     CREDENTIAL,
+    flag("--include-moving", help="also remove what is marked as moving from it or to it"),
     flag("--abandon", help="go on past a cloud that cannot be swept, and say what may remain"),
     NO_PROMPT,
     example="staging",
@@ -135,7 +136,7 @@ async def kill_controller(args: Args) -> None:
             _check_removable(account)
     except NotFound:
         if not is_uuid(args.controller) or not (
-            args.cloud or home.controller_folder(args.controller).exists()
+            args.cloud or args.include_moving or home.controller_folder(args.controller).exists()
         ):
             raise
         uuid = name = args.controller  # it was unregistered
@@ -145,7 +146,9 @@ async def kill_controller(args: Args) -> None:
         args.no_prompt,
     )
     sites = [parse_site(cloud, args.credential) for cloud in args.cloud]
-    await lifecycle.kill_controller(uuid, sites=sites, abandon=args.abandon, report=progress)
+    await lifecycle.kill_controller(
+        uuid, sites=sites, abandon=args.abandon, moving=args.include_moving, report=progress
+    )
     note(f'Removed controller "{name}"')
 
 

@@ -26,6 +26,7 @@ from covey.commands.configuration import keeps_unknown
 from covey.commands.output import confirm, note, progress, show, table
 from covey.commands.planning import PLANNING, carry_out
 from covey_core.cloud import CREATION_TAG, MODEL_TAG
+from covey_core.errors import Refused
 
 _NAMED = argument("model", help="[CONTROLLER:]MODEL, by name, UUID or UUID prefix", type=named)
 
@@ -126,6 +127,10 @@ async def destroy_model(args: Args) -> None:
 
     async with open_model(args.model) as model:
         info = await model.info()
+        if model.was_sent_on:  # whoever tidies up after a move does not mean the live model
+            raise Refused(
+                f'that model has moved, leaving nothing; it is now "{info.controller_name}:{info.name}"'
+            )
         holds = f"{len(info.machines)} machine(s) and {info.unit_count} unit(s)"
         warning = f'This destroys model "{info.controller_name}:{info.short_name}", with its {holds}.'
         await confirm(warning, info.short_name, args.no_prompt or args.dry_run)

@@ -24,6 +24,10 @@ def everything(status: Status, with_relations: bool, with_storage: bool) -> str:
         tables.append(_saas(status))
     if status.applications:
         tables += [_applications(status), _units(status)]
+    if stacks := [
+        [name, one.stack.current, one.stack.message] for name, one in status.applications.items() if one.stack
+    ]:
+        tables.append(table(("Stack of", "Status", "Message"), stacks))
     if status.machines:
         tables.append(machines(status))
     if status.offers:
@@ -53,7 +57,11 @@ def machines(status: Status) -> str:
             machine.instance_id,
             machine.base or "",
             machine.kind,
-            "; ".join(filter(None, (machine.juju_status.message, machine.machine_status.message))),
+            "; ".join(
+                filter(
+                    None, (machine.display_name, machine.juju_status.message, machine.machine_status.message)
+                )
+            ),
         ]
         for id, machine in status.all_machines()
     )

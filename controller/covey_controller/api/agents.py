@@ -14,6 +14,7 @@ from covey_controller.api.access import (
     machine_agent,
     rpc,
 )
+from covey_controller.api.stacks import stacks_of
 from covey_controller.calls import Call
 from covey_controller.hosted import HostedModel
 from covey_controller.pki import fingerprint, proven_key
@@ -23,7 +24,7 @@ from covey_core.commands.leadership import TENURE_SECONDS
 from covey_core.commands.users import digest
 from covey_core.errors import CoveyError, Denied, Invalid, Unavailable
 from covey_core.hook_commit import HookCommit
-from covey_core.records import Application, Leadership, Unit
+from covey_core.records import Application, Leadership, Unit, Verdict
 from covey_core.reports import unit_queries
 from covey_core.secrets import SecretQuery
 from covey_core.state import Transaction
@@ -36,7 +37,7 @@ async def enrol(call: Call, request: pb.EnrolRequest) -> pb.EnrolReply:
     if not (machine := find_machine(call, request.model, request.machine)):
         raise Denied("permission denied")
     if machine.public_key != fingerprint(key):
-        tokens = digest(runtime.settings.enrolment_token(machine.creation)), machine.token
+        tokens = digest(runtime.settings.enrolment_token(machine.creation)), *machine.tokens
         has_token = any(hmac.compare_digest(digest(request.token), token) for token in tokens)
         if not (model := runtime.models.get(request.model)):
             raise Unavailable("the model is changing hands")
@@ -122,10 +123,22 @@ def _is_being_deposed(model: HostedModel, machine: str) -> bool:
 
 
 async def _commit(call: Call, model: HostedModel, session: Session, commit: HookCommit) -> None:
+    def command(tx: Transaction) -> str:
+        last = tx.get(Verdict, commit.unit)
+        rejection = hooks.commit_hook(tx, call.runtime.vault, session.machine, commit)
+        if (
+            commit.writes
+            and commit.writes.stack
+            and last != tx.get(Verdict, commit.unit)
+            and (unit := tx.get(Unit, commit.unit))
+        ):
+            from covey_controller.stacks import private
+
+            private.edit(stacks_of(call, tx), unit, commit.term, commit.writes.stack)
+        return rejection
+
     try:
-        rejection = await model.run(
-            lambda tx: hooks.commit_hook(tx, call.runtime.vault, session.machine, commit)
-        )
+        rejection = await model.run(command)
     except Unavailable:
         raise
     except CoveyError as error:
@@ -161,6 +174,10 @@ async def ask(call: Call, question: pb.Question) -> pb.Answer:
             return unit_queries.cloud_access(
                 records, unit, call.runtime.clouds.access(call.own_model.record.site)
             )
+        if question.stack:
+            from covey_controller.stacks import private
+
+            return private.describe(stacks_of(call, records), unit)
         if question.secret:
             wanted = msgspec.json.decode(question.secret, type=SecretQuery)
             return secrets.read(records, call.runtime.vault, unit, wanted)

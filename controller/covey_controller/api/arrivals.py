@@ -148,7 +148,7 @@ async def unload(call: Call, request: pb.Cargo) -> pb.Document:
         await cargo.unload(runtime, scope, request)
         if request.seal:
             seal = decode(request.seal, Seal)
-            if cargo.checksum(runtime, scope.committed) != seal.checksum:
+            if cargo.checksum(runtime, scope.committed, outgoing=False) != seal.checksum:
                 raise Refused("its copy differs from the model; upgrade both controllers to one build")
             whole = replace(arrival, state="whole", visitors=seal.visitors)
             await runtime.store.run(lambda directory: directory.put(whole), runtime.directory)

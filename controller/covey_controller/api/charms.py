@@ -76,8 +76,13 @@ async def unpublish(call: Call, request: pb.UnpublishRequest) -> pb.Names:
 
 @rpc("Client.FetchCharm", writer)
 async def fetch_charm(call: Call, request: pb.SpecRequest) -> pb.Document:
+    return document(
+        await bring_charm(call, call.runtime.model(request.model), decode(request.json, CharmQuery))
+    )
+
+
+async def bring_charm(call: Call, model: HostedModel, query: CharmQuery) -> StoredCharm:
     """The model gets its own copy, so that it depends on neither the catalog nor Charmhub."""
-    query, model = decode(request.json, CharmQuery), call.runtime.model(request.model)
     check_name("charm", query.name)
     if release := catalog.find_release(call.runtime.directory.committed, query):
         charm = await _from_catalog(call, model.archives, query, release)
@@ -88,7 +93,7 @@ async def fetch_charm(call: Call, request: pb.SpecRequest) -> pb.Document:
     else:
         raise _not_in_catalog(call, query.name)
     await _clear_if_gone(call, model.uuid, model.archives)
-    return document(charm)
+    return charm
 
 
 async def _from_catalog(call: Call, shelf: Archives, query: CharmQuery, release: Release) -> StoredCharm:

@@ -41,7 +41,6 @@ def own_credential(call: Call, directory: Transaction, site: Site) -> None:
     """To be called before the credential is stored."""
     check_credential_use(call, site)
     if site.credential and not directory.get(CredentialEntry, f"{site.cloud}/{site.credential}"):
-        users.drop_permits(directory, "subject", credential_subject(site))
         users.grant(directory, call.user.id, "admin", credential_subject(site))
 
 
@@ -139,9 +138,11 @@ async def cloud_resources(call: Call, request: pb.ResourcesRequest) -> pb.Docume
 async def check_none_newer(call: Call, model: str = "") -> None:
     """After a restore, a sweep would take what was made since the backup, of which the user may not know."""
     runtime = call.runtime
-    if runtime.directory.committed.only(Controller).restored and (
-        newer := await _resources(runtime, model, True)
-    ):
+    hosted = [runtime.model(model)] if model else runtime.models.values()
+    is_restored = runtime.directory.committed.only(Controller).restored or any(
+        one.record.restored for one in hosted
+    )
+    if is_restored and (newer := await _resources(runtime, model, True)):
         raise Refused(
             "the cloud holds resources that are newer than the backup: "
             f"{abridge(f'{one.kind} {one.id}' for one in newer)}; add --force to destroy those too"

@@ -1,18 +1,21 @@
 """RPCs on the settings of applications, of models, and of models to come."""
 
+from collections.abc import Mapping
+
 from covey_controller.api.access import (
     model_admin,
     model_maker,
+    require,
     rpc,
     superuser,
 )
-from covey_controller.api.replies import change, document, query, run_once
+from covey_controller.api.replies import Command, change, document, prepared_change, query, run_once
 from covey_controller.calls import Call
 from covey_core.commands import applications, models
 from covey_core.constraints import parse_constraints
 from covey_core.lookups import charm_of
-from covey_core.model_config import MODEL_OPTIONS, model_options
-from covey_core.options import describe
+from covey_core.model_config import MODEL_OPTIONS, ModelConfig, model_options
+from covey_core.options import Value, describe
 from covey_core.records import Application, Controller, Model
 from covey_core.state import Records, Transaction
 from covey_proto import client_pb2 as pb
@@ -28,12 +31,19 @@ def get_config(records: Records, request: pb.ConfigRequest) -> object:
     return describe(charm_of(records, application.id).meta.options, application.config)
 
 
-@change("SetConfig")
-def set_config(tx: Transaction, request: pb.ConfigRequest) -> None:
+@prepared_change("SetConfig")
+async def set_config(call: Call, request: pb.ConfigRequest) -> Command:
+    values = from_messages(request.values)
     if request.HasField("application"):
-        applications.configure(tx, request.application, from_messages(request.values), request.reset)
-    else:
-        models.configure_model(tx, from_messages(request.values), request.reset, request.keep_unknown_keys)
+        return lambda tx: applications.configure(tx, request.application, values, request.reset)
+    check_charmhub(call, call.runtime.model(request.model).record.config, values)
+    return lambda tx: models.configure_model(tx, values, request.reset, request.keep_unknown_keys)
+
+
+def check_charmhub(call: Call, present: Mapping[str, Value], values: Mapping[str, Value]) -> None:
+    """The controller itself calls that URL."""
+    if values.get("charmhub-url", "") not in ("", ModelConfig(present).values["charmhub-url"]):
+        require(call, "superuser")
 
 
 @rpc("Client.GetModelDefaults", model_maker)

@@ -16,6 +16,7 @@ from covey_controller.api.access import (
     superuser,
 )
 from covey_controller.api.clouds import check_credential_use, check_none_newer, own_credential
+from covey_controller.api.configuration import check_charmhub
 from covey_controller.api.replies import Command, change, decode, document, prepared_change, run_once
 from covey_controller.calls import Call
 from covey_controller.runtime import Runtime
@@ -25,8 +26,8 @@ from covey_core.commands import clouds, departures, models
 from covey_core.documents.status import ModelInfo, ModelUser, StatusInfo
 from covey_core.errors import Refused, TimedOut, abridge
 from covey_core.names import matching
-from covey_core.permissions import may
-from covey_core.records import CloudEntry, Departure, Model, ModelEntry, Permit
+from covey_core.permissions import credential_subject, may
+from covey_core.records import CloudEntry, Controller, Departure, Model, ModelEntry, Permit
 from covey_core.reports import settling
 from covey_core.reports.status import build_status, describe_model
 from covey_core.routes import Moved
@@ -93,7 +94,10 @@ async def add_model(call: Call, request: pb.AddModelRequest) -> pb.Names:
     if not brought:
         cloud, _, region = request.cloud.partition("/")
         site = clouds.choose_site(
-            directory, Site(cloud, region, request.credential), runtime.settings.access.site
+            directory,
+            Site(cloud, region, request.credential),
+            runtime.settings.access.site,
+            lambda site: may(directory, call.user, "admin", credential_subject(site)),
         )
         access = runtime.clouds.access(site)
     else:  # the controller's own description of a cloud holds, since its way there may differ
@@ -114,6 +118,7 @@ async def add_model(call: Call, request: pb.AddModelRequest) -> pb.Names:
         own_credential(call, directory, access.site)
         clouds.adopt(directory, runtime.vault, access)
         call.subject = model.id
+        check_charmhub(call, directory.only(Controller).model_defaults, model.config)
         models.add_model(directory, tx, model, lenient=request.keep_unknown_keys)
         return [model.id]
 

@@ -26,6 +26,7 @@ from covey_controller.api import (  # noqa: F401 (register handlers)
     offers,
     secrets,
     shells,
+    stacks,
     storage,
     tasks,
     templates,

@@ -18,6 +18,7 @@ from covey_core.documents.tasks import TaskOutput, TaskState
 from covey_core.errors import Denied
 from covey_core.records import Task
 from covey_core.reports.operations import list_operations, task_result
+from covey_core.stacks import scripts
 from covey_core.state import Records, Transaction
 from covey_proto import agent_pb2
 from covey_proto import client_pb2 as pb
@@ -80,10 +81,16 @@ async def report_task(call: Call, report: agent_pb2.TaskReport) -> agent_pb2.Don
     if not task or task.state in ("completed", "failed"):
         return agent_pb2.Done()
     state = msgspec.convert(report.state, TaskState)
-    if report.output:
-        msgspec.msgpack.decode(report.output, type=TaskOutput)
+    output = msgspec.msgpack.decode(report.output, type=TaskOutput) if report.output else None
+    if output and not task.step:  # a stack's script may print secrets, so its output is sealed instead
         await model.outputs.put(task.id, report.output)
-    await model.run(lambda tx: tasks.report_task(tx, task.id, state, report.message, report.started))
+
+    def command(tx: Transaction) -> None:
+        tasks.report_task(tx, task.id, state, report.message, report.started)
+        if output and task.step and state != "running":
+            scripts.note_result(tx, call.runtime.vault, task, output.results)
+
+    await model.run(command)
     if state == "running":
         model.task_reports[task.id] += 1
         model.touch()

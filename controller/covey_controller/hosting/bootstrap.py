@@ -43,7 +43,8 @@ from covey_system.programs import Report
 
 _PUBLIC = "allocate-public-ip"
 _MONGO_PORT = 17073
-_LIBRARIES = (*AGENT_LIBRARIES, "google-re2", "httpx", "jsonschema", "pymongo", "structlog", "uvloop")
+_LIBRARIES = (*AGENT_LIBRARIES, "google-re2", "httpx", "jsonschema", "pymongo", "structlog", "uvloop", "yaql")
+_PLUGINS = "covey.providers", "covey.resource_types"
 _EXTRAS = ("aiobotocore", "keystoneauth1")
 
 
@@ -133,8 +134,10 @@ def _runs_commands(provider: Provider) -> bool:
 
 
 def controller_runtime(report: Report) -> Path:
-    """With every provider plugin that this client has."""
-    plugins = sorted({plugin.dist.name for plugin in entry_points(group="covey.providers") if plugin.dist})
+    """With every plugin that this client has."""
+    plugins = sorted(
+        {plugin.dist.name for group in _PLUGINS for plugin in entry_points(group=group) if plugin.dist}
+    )
     libraries = (*_LIBRARIES, *_EXTRAS, *plugins)
     return build_runtime(
         places_of(CONTROLLER_PACKAGES, libraries) | metadata_of(libraries),

@@ -14,6 +14,8 @@ class Firewaller(Reconciler):
 
     def notice(self, model: HostedModel, change: Change) -> None:
         match change:
+            case Change(old=Machine(openings=old), new=Machine(openings=new, id=machine)) if old != new:
+                self.poke(model, machine)
             case Change(old=UnitStatus(ports=old), new=UnitStatus(ports=new)) if old == new:
                 pass
             case Change(old=UnitStatus(machine=machine)):

@@ -9,7 +9,7 @@ from covey_controller.hosted import HostedModel
 from covey_core import limits
 from covey_core.errors import NotFound, Unavailable
 from covey_core.lookups import in_order
-from covey_core.records import Application, Receipt, Release, Task
+from covey_core.records import Application, Receipt, Release, Stack, Task
 from covey_core.state import Transaction
 
 if TYPE_CHECKING:
@@ -42,7 +42,11 @@ async def _prune_model(model: HostedModel, horizon: float) -> None:
     if old:
         await model.outputs.drop(old)
     await model.archives.prune(
-        [file for one in model.records.all(Application) for file in one.files], horizon
+        [
+            *(file for one in model.records.all(Application) for file in one.files),
+            *(file for one in model.records.all(Stack) for file in one.files),
+        ],
+        horizon,
     )
 
     def drop(tx: Transaction) -> None:

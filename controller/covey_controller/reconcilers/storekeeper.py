@@ -18,7 +18,7 @@ class Storekeeper(Reconciler):
                 if (
                     not problem
                     or not isinstance(old, Storage)
-                    or (old.unit, old.fate) != (new.unit, new.fate)
+                    or (old.location, old.fate) != (new.location, new.fate)
                 ):
                     self.poke(model, new.id)
             case Change(old=Machine(instance=None), new=Machine(id=machine, instance=instance)) if instance:
@@ -42,7 +42,7 @@ class Storekeeper(Reconciler):
 
             await self.runtime.store.run(forget, model.scope, self.runtime.directory)
             return
-        if not storage.unit:
+        if not storage.location:
             if storage.volume:
                 await provider.detach_volume(storage.volume)
             facts = {"machine": "", "source": ""}

@@ -15,7 +15,7 @@ from covey_core.errors import Invalid, NotFound, Refused, abridge, suggest
 from covey_core.lookups import charm_of, check_name_free
 from covey_core.names import check_name
 from covey_core.options import Value, revise
-from covey_core.records import Application, Charm
+from covey_core.records import Application, Charm, Stack
 from covey_core.specs import Deployment, StoredCharm
 from covey_core.state import Transaction
 
@@ -25,6 +25,8 @@ def deploy(tx: Transaction, spec: Deployment, meta: CharmMeta) -> list[str]:
     check_accepts_workloads(tx, spec.force)
     name = check_name("application", spec.name or meta.name)
     check_name_free(tx, name, "use add-unit, or give another name")
+    if (stack := tx.get(Stack, name)) and (stack.private or meta.stack):
+        raise Refused(f'the stack "{name}" still exists; wait for its removal, or give another name')
     admit_charm(tx, spec.charm, meta, None if spec.force else spec.base)
     check_bindings(meta, spec.bindings)
     tx.put(

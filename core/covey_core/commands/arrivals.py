@@ -84,7 +84,7 @@ def notes(directory: Records, manifest: Manifest, arrival: Arrival) -> Iterator[
         if not visitor.public_key:
             yield f'"{visitor.name}" has not registered, and so loses access'
         elif not directory.get(User, name := local_name(directory, visitor, arrival)):
-            yield f'"{visitor.name}" keeps access, as the guest "{name}"'
+            yield f'"{visitor.name}" keeps access, as the guest "{name}", by following the source\'s redirect'
 
 
 def reserve(

@@ -1,10 +1,14 @@
 """The clouds and credentials that a controller may use."""
 
+from collections.abc import Callable
+
 from msgspec.structs import replace
 
 from covey_core.cloud import Cloud, CloudAccess, Credential, Site, choose_credential, choose_region
+from covey_core.commands.users import drop_permits
 from covey_core.errors import Refused, abridge
 from covey_core.names import check_name
+from covey_core.permissions import credential_subject
 from covey_core.records import CloudEntry, CredentialEntry, Machine, Model, ModelEntry, Tombstone
 from covey_core.secrets import Vault, as_text
 from covey_core.state import Records, Transaction
@@ -23,7 +27,7 @@ def remove_cloud(directory: Transaction, name: str) -> None:
     _check_unused(f'cloud "{directory.need(CloudEntry, name).id}"', _models_on(directory, name))
     directory.drop(CloudEntry, name)
     for credential in credentials_of(directory, name):
-        directory.drop(CredentialEntry, f"{name}/{credential}")
+        _drop_credential(directory, name, credential)
     _drop_tombstones(directory, name)
 
 
@@ -34,10 +38,10 @@ def put_credential(directory: Transaction, vault: Vault, cloud: str, credential:
 
 
 def remove_credential(directory: Transaction, cloud: str, name: str) -> None:
-    entry = directory.need(CredentialEntry, f"{cloud}/{name}")
+    directory.need(CredentialEntry, f"{cloud}/{name}")
     users = [model for model in _models_on(directory, cloud) if model.site.credential == name]
     _check_unused(f'credential "{name}"', users)
-    directory.drop(CredentialEntry, entry.id)
+    _drop_credential(directory, cloud, name)
     _drop_tombstones(directory, cloud, name)
 
 
@@ -65,12 +69,12 @@ def readdress(tx: Transaction, address: str) -> None:
         tx.put(replace(model, controller_address=address, host_addresses=tuple(sorted(former))))
 
 
-def choose_site(directory: Records, wanted: Site, usual: Site) -> Site:
+def choose_site(directory: Records, wanted: Site, usual: Site, may_use: Callable[[Site], bool]) -> Site:
     """Fills in what the user left out: from the controller's own site, or else the only choice."""
     cloud = directory.need(CloudEntry, wanted.cloud or usual.cloud).cloud
     usual, held = (
         usual if usual.cloud == cloud.name else Site(cloud.name),
-        credentials_of(directory, cloud.name),
+        [name for name in credentials_of(directory, cloud.name) if may_use(Site(cloud.name, "", name))],
     )
     credential = choose_credential(cloud.name, wanted.credential or usual.credential, held)
     return Site(cloud.name, choose_region(cloud, wanted.region or usual.region), credential)
@@ -107,6 +111,12 @@ def _check_unused(what: str, models: list[ModelEntry]) -> None:
         raise Refused(
             f"{what} is used by {abridge(sorted(model.name for model in models))}; destroy those models first"
         )
+
+
+def _drop_credential(directory: Transaction, cloud: str, name: str) -> None:
+    """With its permit, which would otherwise hold for the next of that name."""
+    directory.drop(CredentialEntry, f"{cloud}/{name}")
+    drop_permits(directory, "subject", credential_subject(Site(cloud, "", name)))
 
 
 def _drop_tombstones(directory: Transaction, cloud: str, credential: str | None = None) -> None:

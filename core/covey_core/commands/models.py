@@ -79,7 +79,7 @@ def abandon_model(tx: Transaction) -> list[str]:
     left += [f"storage {held.id}: {held.volume or 'perhaps never made'}" for held in tx.all(Storage)]
     for record in (*tx.all(Machine), *tx.all(Storage)):
         tx.drop(type(record), record.id)
-    tx.put(replace(tx.only(Model), abandoned=True))
+    tx.put(replace(tx.only(Model), abandoned=True, retagging=False))
     return left
 
 

@@ -24,6 +24,7 @@ from covey_core.records import (
     Machine,
     Model,
     Relation,
+    Stack,
     Storage,
     Task,
     Unit,
@@ -46,6 +47,8 @@ def remove_applications(
         for offer in tx.find(Offer, "application", application.id):
             end_offer(tx, offer, force or tx.only(Model).dying)
         tx.put(replace(application, dying=True))
+        if destroy_storage and (stack := tx.get(Stack, name)) and stack.private:
+            tx.put(replace(stack, fate="destroy"))
         _end_units(tx, tx.find(Unit, "application", application.id), force, destroy_storage)
         for relation in tx.find(Relation, "applications", application.id):
             end_relation(tx, relation.id, force)
@@ -119,6 +122,10 @@ def remove_machines(tx: Transaction, ids: Iterable[str], force: bool) -> None:
     for id in named:
         if named[id].role == "controller":
             raise Refused(f"the controller runs on machine {id}; use destroy-controller")
+        if named[id].stack and not force:
+            raise Refused(
+                f'machine {id} is the server "{named[id].stack}"; change that stack, or add --force'
+            )
         containers = tx.find(Machine, "host", id)
         units = [
             unit for machine in (named[id], *containers) for unit in tx.find(Unit, "machine", machine.id)
@@ -135,6 +142,7 @@ def remove_machines(tx: Transaction, ids: Iterable[str], force: bool) -> None:
         _end_units(tx, units, force)
         for machine in (named[id], *containers):
             tx.put(replace(machine, dying=True, forced=force))
+            _let_volumes_go(tx, machine.id)
         if host:
             tx.put(host)  # it was not asked for, so it stays even if it is left empty
 
@@ -189,11 +197,19 @@ def release_machine(tx: Transaction, id: str) -> None:
     """A machine goes with its last unit or container. The provisioner then destroys its instance."""
     if not tx.has(Unit, "machine", id) and all(guest.dying for guest in tx.find(Machine, "host", id)):
         machine = tx.need(Machine, id)
-        if machine.role == "controller" or (machine.role == "manual" and not tx.only(Model).dying):
-            return  # a user's own host is taken off only when the user says so
+        is_held = machine.role == "manual" or machine.stack  # until the user, or the stack, says so
+        if machine.role == "controller" or (is_held and not tx.only(Model).dying):
+            return
         tx.put(replace(machine, dying=True))
+        _let_volumes_go(tx, id)
         if machine.host:
             release_machine(tx, machine.host)
+
+
+def _let_volumes_go(tx: Transaction, machine: str) -> None:
+    for held in tx.find(Storage, "machine", machine):
+        if held.stack:
+            storage.let_go(tx, held.id)
 
 
 def collect_charm(tx: Transaction, sha256: str) -> None:

@@ -31,7 +31,7 @@ def doubt(records: Records, controller: str, resources: Iterable[Resource], call
 
 
 def revive(directory: Transaction, tx: Transaction, addresses: tuple[str, ...]) -> None:
-    model = tx.only(Model)
+    tx.put(model := replace(tx.only(Model), restored=True))
     directory.put(replace(directory.need(ModelEntry, model.id), dormant=""))
     if addresses:
         tx.put(replace(model, controller_address=addresses[0], host_addresses=addresses[1:]))

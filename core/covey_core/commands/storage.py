@@ -68,7 +68,7 @@ def add(tx: Transaction, name: str, directives: Mapping[str, StorageDirective]) 
 def attach(tx: Transaction, name: str, ids: Iterable[str]) -> None:
     name = (unit := find_unit(tx, name)).id
     for id in ids:
-        storage = tx.need(Storage, id)
+        storage = _users_own(tx, id)
         need = _need(tx, unit.application, storage.name)
         if unit.dying or storage.fate:
             raise Refused(f"cannot attach {id} to {name}: {name if unit.dying else id} is being removed")
@@ -85,9 +85,10 @@ def attach(tx: Transaction, name: str, ids: Iterable[str]) -> None:
         where = location(need, id)
         for other in tx.find(Storage, "machine", unit.machine):
             inner, outer = sorted((f"{where}/", f"{other.location}/"), reverse=True)
-            if other.unit and inner.startswith(outer):
+            if other.location and inner.startswith(outer):
                 raise Refused(
-                    f"{name} and {other.unit} would both mount storage at {outer}; use two machines"
+                    f"{name} and {other.unit or other.stack} would both mount storage at {outer}; "
+                    "use two machines"
                 )
         tx.put(
             replace(
@@ -104,7 +105,7 @@ def attach(tx: Transaction, name: str, ids: Iterable[str]) -> None:
 def detach(tx: Transaction, ids: Iterable[str], force: bool) -> None:
     """With `force`, the unit runs no hook first, and may be left with less than its charm needs."""
     for id in dict.fromkeys(ids):
-        storage = tx.need(Storage, id)
+        storage = _users_own(tx, id)
         if not storage.unit:
             raise Refused(f"storage {id} is not attached")
         unit = tx.need(Unit, storage.unit)
@@ -119,7 +120,7 @@ def detach(tx: Transaction, ids: Iterable[str], force: bool) -> None:
 def remove(tx: Transaction, ids: Iterable[str], fate: Fate, force: bool) -> None:
     """`force` allows storage that is attached; its unit still gets `storage-detaching`."""
     for id in dict.fromkeys(ids):
-        if unit := tx.need(Storage, id).unit:
+        if unit := _users_own(tx, id).unit:
             if not force:
                 raise Refused(f"storage {id} is attached to {unit}; detach it first, or add --force")
             detach(tx, [id], force=False)
@@ -152,6 +153,12 @@ def check_count(store: str, need: StorageNeed, count: int) -> None:
     if not need.least <= count <= most:
         bound = f"at most {most}" if count > most else f"at least {need.least}"
         raise Refused(f'a unit takes {bound} of storage "{store}", not {count}')
+
+
+def _users_own(records: Records, id: str) -> Storage:
+    if (storage := records.need(Storage, id)).stack:
+        raise Refused(f'storage {id} is the volume "{storage.stack}"; change that stack instead')
+    return storage
 
 
 def _initial_count(need: StorageNeed, directive: StorageDirective) -> int:

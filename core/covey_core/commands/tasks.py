@@ -66,6 +66,13 @@ def queue_action(
     return [blank.operation, *_queue(tx, tasks)]
 
 
+def queue_step(tx: Transaction, machine: str, resource: str, label: str, seconds: float) -> str:
+    task = replace(
+        _blank(tx, seconds), machine=machine, step=resource, command=f"# for {label}", parallel=True
+    )
+    return _queue(tx, [task])[0]
+
+
 def _blank(tx: Transaction, seconds: float) -> Task:
     deadline = tx.now + seconds if seconds else None
     return Task(id="", operation=_number(tx), machine="", enqueued=tx.now, deadline=deadline)

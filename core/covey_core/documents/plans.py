@@ -6,7 +6,7 @@ from covey_core.documents.base import Document
 
 
 class PlannedChange(Document, frozen=True):
-    action: Literal["add", "change", "destroy"]
+    action: Literal["add", "change", "replace", "destroy"]
     kind: str
     name: str
     details: list[str] = []

@@ -49,6 +49,8 @@ class ApplicationReport(Document, frozen=True):
     charm_channel: str = ""
     subordinate_to: tuple[str, ...] = ()
     endpoint_bindings: dict[str, str] = {}
+    stack: StatusInfo | None = None
+    """That of its private stack."""
     waiting_for: str = ""
     """What its removal waits for. Units, relations and machines have this too."""
 
@@ -89,6 +91,8 @@ class MachineReport(Document, frozen=True):
     instance_id: str
     kind: str = ""
     hostname: str = ""
+    display_name: str = ""
+    """For a stack's server, its path."""
     dns_name: str = ""
     ip_addresses: tuple[str, ...] = ()
     base: Base | None = None

@@ -6,7 +6,16 @@ from covey_core import limits
 from covey_core.documents.base import Document
 from covey_core.state import Change
 
-_BOOKKEEPING = ("receipt", "counter", "model-entry", "unit-status", "secret-content", "leadership")
+_BOOKKEEPING = (
+    "receipt",
+    "counter",
+    "model-entry",
+    "unit-status",
+    "secret-content",
+    "leadership",
+    "stack-data",
+    "stack-history",
+)
 
 
 class UserInfo(Document, frozen=True):

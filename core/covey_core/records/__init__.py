@@ -22,6 +22,7 @@ from covey_core.records.moves import Arrival, Departure
 from covey_core.records.offers import Offer
 from covey_core.records.relations import Bag, Relation, RelationEnd, bag_id
 from covey_core.records.secrets import Grant, Revision, Secret, SecretContent, Tracker, content_id
+from covey_core.records.stacks import Stack, StackData, StackHistory, StackResource
 from covey_core.records.storage import Storage
 from covey_core.records.tasks import Task
 from covey_core.records.units import Failure, Resolution, Unit, UnitState, UnitStatus, Verdict
@@ -55,6 +56,10 @@ __all__ = [
     "Revision",
     "Secret",
     "SecretContent",
+    "Stack",
+    "StackData",
+    "StackHistory",
+    "StackResource",
     "Storage",
     "Task",
     "Tombstone",

@@ -29,6 +29,8 @@ class Model(Record, frozen=True, kw_only=True):
     """The build that its agents were last told to run."""
     upgrades: int = 0
     """How often they were told, so that telling them again makes them try again."""
+    restored: bool = False
+    """Whether it came from a backup, so that its cloud may hold things of which it has no record."""
     abandoned: bool = False
     """It is being dropped without a word to its cloud."""
     created: float
@@ -38,6 +40,7 @@ class Model(Record, frozen=True, kw_only=True):
     ssh_keys: tuple[str, ...] = ()
     pools: dict[str, tuple[StorageKind, ...]] = {}
     """The cloud's storage pools, the default first, with what each can hold."""
+    has_firewall: bool = False
     makes_machines: bool = True
     makes_containers: bool = True
     dying: bool = False
@@ -62,8 +65,8 @@ class Machine(Record, frozen=True, kw_only=True):
     annotations: dict[str, str] = {}
     instance: Instance | None = None
     public_key: str = ""
-    token: str = ""
-    """The SHA-256 of the enrolment token that an earlier controller gave it."""
+    tokens: tuple[str, ...] = ()
+    """The SHA-256 of each enrolment token that earlier controllers may have given it."""
     astray: Literal["", "moved", "readdressed"] = ""
     """Why its agent may be looking for the controller elsewhere."""
     problem: str = ""
@@ -71,6 +74,10 @@ class Machine(Record, frozen=True, kw_only=True):
     """What its firewall was last set to; None while that is changing."""
     role: Literal["", "controller", "manual"] = ""
     """The controller runs on it; or it is the user's own, which no provider made."""
+    stack: str = ""
+    """STACK/PATH of the server that it is. It then goes with that, and not with its last unit."""
+    openings: tuple[Ingress, ...] = ()
+    """What that server's security groups let in."""
     forced: bool = False
     """Whether its removal goes ahead even if its agent cannot be reached."""
     dying: bool = False

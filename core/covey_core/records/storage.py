@@ -20,10 +20,13 @@ class Storage(Record, frozen=True, kw_only=True):
     volume: str = ""
     """The cloud's id for it, once it is made."""
     unit: str = ""
+    stack: str = ""
+    """STACK/PATH of the volume that it is. It then has no unit."""
     location: str = ""
+    """Set while it is wanted on a machine."""
     read_only: bool = False
     machine: str = ""
-    """Set with `unit`, and cleared only when the cloud has taken the volume off the machine."""
+    """Set with `location`, and cleared only when the cloud has taken the volume off the machine."""
     source: str = ""
     """Where the machine finds the volume, once it is attached."""
     leaving: bool = False
@@ -37,4 +40,4 @@ class Storage(Record, frozen=True, kw_only=True):
     @property
     def unsettled(self) -> bool:
         """Whether the cloud has something to do for it."""
-        return not self.source if self.unit else bool(self.machine or self.fate)
+        return not self.source if self.location else bool(self.machine or self.fate)

@@ -16,6 +16,8 @@ class Task(Record, frozen=True, kw_only=True):
     machine: str
     unit: str = ""
     command: str = ""
+    step: str = ""
+    """The stack resource whose script it runs. That is fetched on use, since it may hold secrets."""
     action: str = ""
     parameters: dict[str, Any] = {}
     parallel: bool = False

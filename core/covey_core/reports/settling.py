@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from covey_core.ingress import wanted_ingress
 from covey_core.records import Leadership, Machine, Model, Storage, Task, Unit, UnitStatus
 from covey_core.records.offers import Inbound, Offer, Outbound
-from covey_core.reports import blockers
+from covey_core.reports import blockers, stacks
 from covey_core.reports.status import Presence
 from covey_core.state import Records
 
@@ -14,6 +14,7 @@ def failures(records: Records) -> Iterator[str]:
     """A suspension, and units in error that nobody has yet told what to do."""
     if reason := records.only(Model).suspended:
         yield f"the model is suspended: {reason}"
+    yield from stacks.failures(records)
     for status in records.find(UnitStatus, "health", "failed"):
         answer = records.need(Unit, status.id).resolution
         if status.failure and not (answer and answer.failure == status.failure.id):
@@ -52,6 +53,7 @@ def pending_work(records: Records, agents: Mapping[str, Presence]) -> Iterator[s
             yield f"machine {machine.id} has changes to act on"
         elif records.has(Task, "open_on", machine.id):
             yield f"machine {machine.id} is running a task"
+    yield from stacks.pending_work(records)
     for storage in records.all(Storage):
         if storage.unsettled:
             yield f"storage {storage.id}: {storage.problem or 'the cloud has yet to act'}"

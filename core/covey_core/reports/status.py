@@ -40,13 +40,14 @@ from covey_core.records import (
     ApplicationStatus,
     Machine,
     Model,
+    Stack,
     Storage,
     Unit,
     UnitStatus,
     Workload,
 )
 from covey_core.records.offers import Inbound, Offer, Outbound, Saas
-from covey_core.reports import blockers
+from covey_core.reports import blockers, stacks
 from covey_core.reports.storage import list_storage
 from covey_core.state import Records
 from covey_core.view import leader_term
@@ -175,6 +176,7 @@ class _Reporter:
             StatusInfo(state, message, since, JUJU_VERSION if agent else "", _life(machine.dying)),
             StatusInfo(cloud_state, machine.problem or (instance.remark if instance else ""), since),
             instance_id="pending",
+            display_name=machine.stack,
             constraints=spell_constraints(machine.constraints),
             containers={
                 c.id: self.machine(c) for c in in_order(self._records.find(Machine, "host", machine.id))
@@ -223,6 +225,7 @@ class _Reporter:
             units={unit.id: self._unit(unit) for unit in units_in_order(records, name) if not unit.principal},
             version=status.version if status else "",
             endpoint_bindings=dict.fromkeys(("", *meta.endpoints, *meta.extra_bindings), DEFAULT_SPACE),
+            stack=next((_stack_status(stack) for stack in records.find(Stack, "application", name)), None),
             waiting_for=blockers.of_application(records, application),
         )
 
@@ -283,6 +286,10 @@ class _Reporter:
             },
             waiting_for=blockers.of_unit(records, unit, connected=agent is not None),
         )
+
+
+def _stack_status(stack: Stack) -> StatusInfo:
+    return StatusInfo(stack.status, stacks.summary(stack).status_reason, since_text(stack.updated))
 
 
 def _info(workload: Workload, output: str = "") -> StatusInfo:

@@ -35,7 +35,7 @@ def list_storage(records: Records) -> StorageListing:
             True,
             status,
             held.volume,
-            Attachments(units, mounts) if held.unit else None,
+            Attachments(units if held.unit else {}, mounts) if held.location else None,
         )
     return listing
 
@@ -43,8 +43,8 @@ def list_storage(records: Records) -> StorageListing:
 def _state(held: Storage) -> str:
     if held.problem:
         return "error"
-    if held.leaving or (held.machine and not held.unit):
+    if held.leaving or (held.machine and not held.location):
         return "detaching"
-    if held.unit:
+    if held.location:
         return "attached" if held.source else "pending"
     return "destroying" if held.fate else "detached"

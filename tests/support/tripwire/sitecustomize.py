@@ -26,7 +26,7 @@ def lay():
     from covey_controller.store.store import Store
     from covey_providers.local.provider import LocalProvider
 
-    commit, retag = Store._commit, LocalProvider.retag
+    commit, retag, resources = Store._commit, LocalProvider.retag, LocalProvider.resources
 
     async def tripping_commit(self, batch):
         step = ", ".join(sorted(set(steps_in(batch))))
@@ -45,12 +45,21 @@ def lay():
         finally:
             del self._writer.with_transaction
 
+    async def stale_resources(self, tags):
+        """While a test's file is there, the target's listings for re-tagging leave out machines."""
+        is_stale = os.path.exists(os.environ["TRIPWIRE"] + ".stale") and list(tags) == ["covey-model"]
+        return [one for one in await resources(self, tags) if not is_stale or one.kind != "machine"]
+
     async def tripping_retag(self, resource, tags):
         await retag(self, resource, tags)
         if resource.kind == "volume":
             trip(f"after tagging with {len(tags)} tags")
 
-    Store._commit, LocalProvider.retag = tripping_commit, tripping_retag
+    Store._commit, LocalProvider.retag, LocalProvider.resources = (
+        tripping_commit,
+        tripping_retag,
+        stale_resources,
+    )
 
 
 if "covey_controller" in sys.orig_argv:

@@ -1,0 +1,294 @@
+"""Walks a stack's templates, and asks the convergence for each resource whose inputs are ready."""
+
+import graphlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import msgspec
+
+from covey_controller.stacks import groups
+from covey_controller.stacks.nodes import Group, Nested, Node
+from covey_core.errors import CoveyError, Invalid, Refused, suggest
+from covey_core.stacks.behaviours.applications import CharmNeeded
+from covey_core.stacks.convergence import Convergence
+from covey_core.stacks.files import NESTING, StackFiles
+from covey_core.stacks.parts import BEHAVIOURS, LATER, Part, Pending
+from covey_core.stacks.specs import Level
+from covey_core.stacks.types import ResourceType, check_properties, check_update_policy
+from covey_formats.heat import Evaluator, Library, PseudoParameters, Template
+from covey_formats.heat.expressions import calls_in
+from covey_formats.heat.parameters import to_type
+
+NESTED = "stack"
+"""The type of a resource that stands for a template, whichever that is."""
+_READERS = ("get_attr", "Fn::GetAtt", "get_resource", "Ref")
+
+
+def library_of(files: StackFiles) -> Library:
+    return _parsed(msgspec.json.encode(files))
+
+
+@lru_cache(maxsize=16)
+def _parsed(files: bytes) -> Library:
+    return Library(msgspec.json.decode(files, type=StackFiles))
+
+
+@lru_cache(maxsize=64)
+def _order(template: Template) -> list[str]:
+    """As far as the text tells. It only spares the walk a deep recursion."""
+    needs = {}
+    for name, definition in template.resources.items():
+        read = (
+            call.arguments
+            for one in definition.expressions
+            for call in calls_in(one)
+            if call.name in _READERS
+        )
+        named = (one[0] if isinstance(one, list) and one else one for one in read)
+        needs[name] = [
+            one
+            for one in (*definition.depends_on, *named)
+            if isinstance(one, str) and one in template.resources
+        ]
+    try:
+        return list(graphlib.TopologicalSorter(needs).static_order())
+    except graphlib.CycleError:
+        return list(needs)
+
+
+class Wish(NamedTuple):
+    """A resource's definition, with its functions worked out."""
+
+    path: str
+    type: str
+    properties: dict[str, Any]
+    requires: set[str]
+    facade: dict[str, Any]
+
+
+class Walk:
+    def __init__(self, run: Convergence) -> None:
+        self.run = run
+        self.scopes: list[Scope] = []
+        self.groups: list[tuple[Part, list[str]]] = []
+        self.awaited: dict[str, None] = {}
+        self.unsure: list[str] = []
+        self._located: CoveyError | None = None
+
+    def build(self) -> list[str]:
+        """Returns what is still awaited."""
+        if files := self.run.goal.files:
+            with suppress(Pending):
+                Scope(
+                    self, library_of(files).main, Wish("", NESTED, {}, set(), {}), self.run.stack.uuid
+                ).visit()
+        return [*self.awaited, *self.run.settle()]
+
+    def levels(self) -> dict[str, Level]:
+        return {scope.path: scope.level() for scope in self.scopes}
+
+    def succeed(self) -> None:
+        for group, removed in self.groups:
+            group.data = {"removed": removed, "scaled": group.data.get("scaled", 0)}
+
+    @contextmanager
+    def at(self, path: str, inputs: object = None) -> Iterator[None]:
+        """Says where an error is, once. A plan passes over what it cannot yet work out."""
+        try:
+            yield
+        except Pending as pending:
+            self.awaited[str(pending)] = None
+            if self.run.tx.is_trial:
+                self.awaited.clear()
+                self.run.spare(path)
+                self.unsure.append(path)
+            raise
+        except CoveyError as error:
+            if error is self._located or isinstance(error, CharmNeeded):
+                raise
+            is_guess = self.run.guesses and (inputs is None or LATER.encode() in msgspec.json.encode(inputs))
+            if is_guess and isinstance(error, Invalid):
+                with self.at(path):
+                    raise Pending(path) from None
+            self._located = type(error)(self.run.scrub(f"{path}: {error}"))
+            self.run.tell(path, "FAILED", self.run.scrub(str(error)))
+            raise self._located from None
+
+
+class Scope:
+    """One use of a template."""
+
+    def __init__(self, walk: Walk, template: Template, wish: Wish, id: str) -> None:
+        run = walk.run
+        self.template, self.path = template, wish.path
+        self._walk, self._wish = walk, wish
+        name = f"{run.stack.id}-{wish.path}".strip("-").replace("/", "-")
+        pseudo = PseudoParameters(name, id, run.model.id, run.model.region)
+        self._evaluator = Evaluator(template, template.bind(wish.properties, pseudo), self)
+        self._hidden = tuple(name for name, parameter in template.parameters.items() if parameter.hidden)
+        run.hidden.update(str(self._evaluator.parameters[name]) for name in self._hidden)
+        self._nodes: dict[str, Node | Pending | None] = {}
+        self._outputs: dict[str, Any] = {}
+        self._reading: list[set[str]] = []
+        walk.scopes.append(self)
+
+    def visit(self) -> list[str]:
+        """Returns the ids of its resources, once all of them are ready."""
+        ids, pending = [], None
+        for name in filter(self._evaluator.active, _order(self.template)):
+            try:
+                ids.append(self.node(name).part.id)
+            except Pending as reason:
+                pending = pending or reason
+        if pending:
+            raise pending
+        return ids
+
+    def level(self) -> Level:
+        outputs = {}
+        for name in self.template.outputs:
+            try:
+                with self._walk.at(f"{self.path} output {name}".strip()):
+                    outputs[name] = self.output(name)
+            except Pending:  # such as the address of a port that no server uses
+                outputs[name] = None
+        parameters = {name: self._evaluator.parameters[name] for name in self.template.parameters}
+        return Level(self.template.description, parameters, self._hidden, outputs, self.template.name)
+
+    def parameter(self, name: str) -> Any:
+        return self._evaluator.parameters[name]
+
+    def output(self, name: str) -> Any:
+        if name not in self._outputs:
+            self._outputs[name] = self._evaluator.output(name)
+        return self._outputs[name]
+
+    def node(self, reference: str) -> Node:
+        """A member of a group is GROUP/MEMBER."""
+        name, _, member = str(reference).partition("/")
+        if name not in self._nodes:
+            if name not in self.template.resources:
+                raise Invalid(f'there is no resource "{name}"{suggest(name, self.template.resources)}')
+            self._nodes[name] = None
+            try:
+                self._nodes[name] = self._make(name)
+            except Pending as pending:
+                self._nodes[name] = pending
+        if not (node := self._nodes[name]):
+            raise Invalid(f'"{name}" depends on itself')
+        if isinstance(node, Pending):
+            raise Pending(*node.args)
+        for ids in self._reading[-1:]:
+            ids.add(node.part.id)
+        return node.child(member) if member else node
+
+    def reference(self, name: str) -> Any:
+        return self.node(name).reference()
+
+    def attribute(self, name: str, attribute: str | None, path: Sequence[str | int]) -> Any:
+        return self.node(name).attribute(attribute, path)
+
+    def facade(self, field: str) -> Any:
+        return self._wish.facade.get(field)
+
+    def _make(self, name: str) -> Node:
+        definition, value, path = (
+            self.template.resources[name],
+            self._evaluator.value,
+            f"{self.path}/{name}".lstrip("/"),
+        )
+        self._reading.append(set(self._wish.requires))
+        try:
+            with self._walk.at(path):
+                if value(definition.external_id):
+                    raise Refused("external_id is not supported, since a stack uses only what it has made")
+                for other in filter(self._evaluator.active, definition.depends_on):
+                    self.node(other)
+                facade = {
+                    field: value(getattr(definition, field))
+                    for field in ("metadata", "update_policy", "deletion_policy")
+                }
+                wish = Wish(
+                    path, definition.type, self._evaluator.properties(name), self._reading[-1], facade
+                )
+        finally:
+            self._reading.pop()
+        return self._fulfil(name, wish)
+
+    def _fulfil(self, name: str, wish: Wish) -> Node:
+        run = self._walk.run
+        with self._walk.at(wish.path, wish.properties):
+            if (policy := str(wish.facade["deletion_policy"]).capitalize()) not in ("Delete", "Retain"):
+                raise Refused(f'the deletion_policy "{policy}" is not supported; choose from Delete, Retain')
+            kind = self.template.library.resolve(wish.type, self.template, name)
+            is_nested = isinstance(kind, Template)
+            properties = (
+                wish.properties if isinstance(kind, Template) else check_properties(kind, wish.properties)
+            )
+            part = run.want(
+                wish.path,
+                self.path,
+                NESTED if is_nested else kind.name,
+                properties,
+                wish.requires,
+                policy == "Retain" or self._wish.facade.get("retained", False),
+            )
+            wish = wish._replace(facade=wish.facade | {"retained": part.record.retained})
+            if isinstance(kind, Template):
+                return self._nest(part, kind, wish)
+            if kind.name in groups.GROUPS:
+                return self._group(part, kind, name, wish)
+            if kind.name not in BEHAVIOURS:
+                raise Refused(f"{kind.name} has a schema, but nothing here can make one")
+            if kind.name == "OS::Heat::Value" and properties["type"]:
+                to_type(properties["type"], properties["value"])
+            run.drive(part)
+            return Node(part, kind)
+
+    def _nest(self, part: Part, template: Template, wish: Wish) -> Node:
+        if wish.path.count("/") > 2 * NESTING:
+            raise Refused(f"templates may nest only {NESTING} deep")
+        if override := self._walk.run.goal.overrides.get(wish.path):
+            template, own = library_of(override).main, override.parameters
+            kept = (key for key in wish.properties if key in template.parameters and key not in own)
+            wish = wish._replace(properties={key: wish.properties[key] for key in kept})
+        scope = Scope(self._walk, template, wish, part.id)
+        self._complete(part, scope.visit())
+        return Nested(part, scope)
+
+    def _group(self, part: Part, kind: ResourceType, name: str, wish: Wish) -> Node:
+        run, roster, members = self._walk.run, groups.roster(part), dict[str, Node]()
+        size, pause = groups.pace(
+            part, check_update_policy(kind, wish.facade["update_policy"] or {}), len(roster.members)
+        )
+        keys, facade = (
+            list(roster.members),
+            wish.facade | {"metadata": roster.metadata or {}, "update_policy": {}},
+        )
+        for start in range(0, len(keys), size):
+            if start and pause and part.record.state != "ready" and not run.tx.is_trial:
+                due = part.data.setdefault(f"batch {run.stack.attempt} {start}", run.tx.now + pause)
+                if due > run.tx.now:
+                    run.wake_at(due)
+                    raise Pending(f"{part.path} pauses between batches")
+            pending = None
+            for key in keys[start : start + size]:
+                try:
+                    member = Wish(
+                        f"{wish.path}/{key}", roster.type, roster.members[key], wish.requires, facade
+                    )
+                    members[key] = self._fulfil(name, member)
+                except Pending as reason:
+                    pending = pending or reason
+            if pending:
+                raise pending
+        self._complete(part, [member.part.id for member in members.values()])
+        self._walk.groups.append((part, roster.removed))
+        return Group(part, kind, members, roster.removed)
+
+    def _complete(self, part: Part, children: list[str]) -> None:
+        """What needs it then goes before its children, and they before what it needs."""
+        part.amend(requires=(*part.record.requires, *children))
+        self._walk.run.note_ready(part)

@@ -1,0 +1,34 @@
+"""What users see of stacks."""
+
+from typing import Any
+
+from covey_core.documents.base import Document
+
+
+class ResourceInfo(Document, frozen=True):
+    type: str
+    status: str
+    id: str
+    updated: str
+    physical: str = ""
+    """The machine, storage, application or relation that stands for it."""
+    remarks: tuple[str, ...] = ()
+
+
+class StackInfo(Document, frozen=True, omit_defaults=False):
+    name: str
+    status: str
+    status_reason: str
+    created: str
+    updated: str
+    description: str = ""
+    parameters: dict[str, Any] = {}
+    outputs: dict[str, Any] = {}
+    resources: dict[str, ResourceInfo] = {}
+
+
+class StackEvent(Document, frozen=True):
+    time: str
+    resource: str
+    status: str
+    message: str = ""

@@ -1,0 +1,11 @@
+"""What each type of resource does. Importing this registers them."""
+
+from covey_core.stacks.behaviours import (  # noqa: F401
+    applications,
+    deployments,
+    networks,
+    servers,
+    values,
+    volumes,
+    waits,
+)
