@@ -38,6 +38,7 @@ class HostedModel:
         self.untagged: set[str] | None = None
         """While it is re-tagged: the creations for which that has failed, once that is known."""
         self.retag_problem = ""
+        self.retagging_since = 0.0
         self._store = store
         self._loaded = time.monotonic()
         self._changed = asyncio.Event()

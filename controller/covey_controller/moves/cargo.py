@@ -27,20 +27,20 @@ _LOAD_BYTES = limits.MIB
 _CLOCK_STEP_SECONDS = 60
 
 
-def portable(runtime: "Runtime", record: Any) -> bytes:
-    """The same on both sides: unsealed, and with what the target needs to know of a machine."""
+def portable(runtime: "Runtime", record: Any, outgoing: bool = True) -> bytes:
+    """Unsealed, and with what the target needs to know of a machine."""
     if hasattr(record, "sealed_as"):
         content = runtime.vault.open(record.sealed_as, record.sealed)
         record = replace(record, sealed=msgspec.msgpack.encode(content, order="sorted"))
-    elif isinstance(record, Machine):
-        token = "" if record.public_key else digest(runtime.settings.enrolment_token(record.creation))
-        record = replace(record, astray="moved", token=record.token or token)
+    elif isinstance(record, Machine) and outgoing:
+        own = () if record.public_key else (digest(runtime.settings.enrolment_token(record.creation)),)
+        record = replace(record, astray="moved", tokens=tuple(dict.fromkeys((*record.tokens, *own))))
     return msgspec.json.encode(record)
 
 
-def checksum(runtime: "Runtime", records: Iterable[Record]) -> str:
+def checksum(runtime: "Runtime", records: Iterable[Record], outgoing: bool = True) -> str:
     """The target's is of what it has stored, so a field that it does not know shows too."""
-    encoded = sorted(record.kind.encode() + portable(runtime, record) for record in records)
+    encoded = sorted(record.kind.encode() + portable(runtime, record, outgoing) for record in records)
     return hashlib.sha256(b"\n".join(encoded)).hexdigest()
 
 

@@ -32,11 +32,17 @@ def manifest_of(runtime: "Runtime", model: HostedModel, move: str, rename: str, 
     )
 
 
-def creations(records: Records) -> dict[str, str]:
+def creations(records: Records, dying: bool = False) -> dict[str, str]:
     """What the model's own cloud is known to hold. Containers are their hosts' affair."""
-    made = {m.id: m for m in records.all(Machine) if m.instance and not (m.role or m.host or m.dying)}
+    made = {
+        m.id: m
+        for m in records.all(Machine)
+        if m.instance and not (m.role or m.host) and (dying or not m.dying)
+    }
     volumes = (
-        held for held in records.all(Storage) if held.volume and held.machine in made and not held.fate
+        held
+        for held in records.all(Storage)
+        if held.volume and held.machine in made and (dying or not held.fate)
     )
     things: list[Machine | Storage] = [*made.values(), *volumes]
     return {one.creation: f"{one.kind} {one.id}" for one in things}

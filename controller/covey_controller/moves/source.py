@@ -186,8 +186,10 @@ class Attempt:
             await asyncio.shield(marking)
         finally:
             await asyncio.wait([marking])  # or a mark could land after an abort had cleared it
-        if unseen := prospects.missing(prospects.creations(model.records), await provider.resources(tags)):
-            raise Refused(f"the cloud does not list {abridge(unseen)}")
+        if unseen := prospects.missing(
+            prospects.creations(model.records), await provider.resources(tags | mark)
+        ):
+            raise Refused(f"the cloud does not show the mark on {abridge(unseen)}")
 
     async def _seal(self) -> Seal:
         runtime, model = self._runtime, self._model

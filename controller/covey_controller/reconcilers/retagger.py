@@ -1,10 +1,13 @@
 """Gives a model's cloud resources this controller's tag, and takes the mark of a move off them."""
 
 import asyncio
+import time
 
 from msgspec.structs import replace
 
 from covey_controller.hosted import HostedModel
+from covey_controller.moves import prospects
+from covey_controller.reconcilers.collector import GRACE_SECONDS
 from covey_controller.reconcilers.loop import Reconciler
 from covey_core.cloud import CONTROLLER_TAG, CREATION_TAG, MODEL_TAG, MOVE_TAG, Resource
 from covey_core.errors import CoveyError
@@ -19,21 +22,40 @@ class Retagger(Reconciler):
     calls_cloud = False  # it is what the others wait for
 
     def notice(self, model: HostedModel, change: Change) -> None:
-        if isinstance(change.new, Model) and change.new.retagging and not change.old:
+        if (
+            isinstance(change.new, Model)
+            and change.new.retagging
+            and not getattr(change.old, "retagging", False)
+        ):
             self.poke(model, "tags")
 
     async def reconcile(self, model: HostedModel, key: str) -> None:
         if model.cloud_is_closed or not model.record.retagging:
             return
-        found = [] if model.record.abandoned else await self._resources(model)
+        found, problems = await self._resources(model), {}
         outcomes = await asyncio.gather(*(self._retag(model, one) for one in found), return_exceptions=True)
-        if failed := [(one, error) for one, error in zip(found, outcomes, strict=True) if error]:
-            if (untagged := {one.tags.get(CREATION_TAG, "") for one, _ in failed}) != model.untagged:
-                model.untagged = untagged
+        # A listing may be stale, and a cloud passes over what has changed since. So only another is proof.
+        listed = await self._resources(model) if found else found
+        errors = {one.id: error for one, error in zip(found, outcomes, strict=True)}
+        for one in (one for one in listed if one.tags != self._tags_for(one)):
+            why = errors.get(one.id) or "the cloud does not show its new tags yet"
+            problems[one.tags.get(CREATION_TAG, "")] = f"cannot re-tag {one.kind} {one.id}: {why}"
+        model.retagging_since = model.retagging_since or time.monotonic()
+        if time.monotonic() < model.retagging_since + GRACE_SECONDS:  # after that it is truly gone
+            expected, seen = (
+                prospects.creations(model.records, dying=True),
+                {one.tags.get(CREATION_TAG) for one in listed},
+            )
+            problems |= {
+                id: f"the cloud does not list {what}" for id, what in expected.items() if id not in seen
+            }
+        if problems:
+            if problems.keys() != model.untagged:
+                model.untagged = set(problems)
                 self.runtime.revisit(model, but=self)
-            raise CoveyError(f"cannot re-tag {failed[0][0].kind} {failed[0][0].id}: {failed[0][1]}")
+            raise CoveyError(next(iter(problems.values())))
         await model.run(lambda tx: tx.put(replace(tx.only(Model), retagging=False)))
-        model.untagged, model.retag_problem = None, ""
+        model.untagged, model.retag_problem, model.retagging_since = None, "", 0
         self.runtime.revisit(model)
 
     async def report(self, model: HostedModel, key: str, problem: str) -> None:
@@ -43,10 +65,12 @@ class Retagger(Reconciler):
     async def _resources(self, model: HostedModel) -> list[Resource]:
         return await self.runtime.clouds.of(model.record).resources({MODEL_TAG: model.uuid})
 
+    def _tags_for(self, resource: Resource) -> dict[str, str]:
+        kept = {key: value for key, value in resource.tags.items() if key != MOVE_TAG}
+        return kept | {CONTROLLER_TAG: self.runtime.settings.uuid}
+
     async def _retag(self, model: HostedModel, resource: Resource) -> None:
-        provider, tags = self.runtime.clouds.of(model.record), dict(resource.tags)
-        tags.pop(MOVE_TAG, None)
-        tags[CONTROLLER_TAG] = self.runtime.settings.uuid
+        provider, tags = self.runtime.clouds.of(model.record), self._tags_for(resource)
         try:
             if tags != resource.tags:
                 await provider.retag(resource, tags)

@@ -61,4 +61,4 @@ class Usher(Reconciler):
 def _note_arrivals(tx: Transaction, model: HostedModel) -> None:
     for machine in tx.all(Machine):
         if machine.astray and machine.id in model.heard:
-            tx.put(replace(machine, astray="", token="", problem=""))
+            tx.put(replace(machine, astray="", tokens=(), problem=""))
