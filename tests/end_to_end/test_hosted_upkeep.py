@@ -1,10 +1,10 @@
-"""A controller on an LXD machine is upgraded, given another address, lost, restored and drained."""
+"""Upgrades, restores and moves, where controllers and machines are real hosts."""
 
 import pytest
 from tests.support.builds import another_build
 from tests.support.charms import shell_charm
 from tests.support.cli import eventually
-from tests.support.lxd import two_users
+from tests.support.lxd import ssh_host, two_users
 
 pytestmark = pytest.mark.slow
 users = pytest.fixture(two_users)
@@ -12,7 +12,7 @@ WORKLOAD = {"start": "systemd-run --unit workload sleep 9999"}
 STATE = "exec", "--machine", "0", "systemctl show workload -P MainPID; cat /var/log/hooks-app"
 
 
-def test_through_all_of_it_the_workload_runs_on(users, lxd, tmp_path):
+def test_a_controller_on_lxd_is_upgraded_readdressed_restored_and_drained(users, lxd, tmp_path):
     covey = users[0]
     covey("bootstrap", "lxd", "c", "--model-default", "charmhub-url=")
     covey("deploy", shell_charm(tmp_path, "app", WORKLOAD))
@@ -49,3 +49,23 @@ def test_through_all_of_it_the_workload_runs_on(users, lxd, tmp_path):
     assert covey(*STATE) == before and len(lxd.instances()) == 2
     covey("destroy-controller", "d", "--destroy-all-models", "--no-prompt")
     assert lxd.instances() == []
+
+
+def test_a_users_own_host_moves_and_outlives_the_source(users, lxd, tmp_path):
+    covey, address = users[0], ssh_host(lxd, tmp_path, "own")
+    for name in "ba":
+        covey("bootstrap", "local", name)
+    covey("add-model", "shop")
+    covey("add-machine", f"ssh:root@{address}")
+    covey("deploy", shell_charm(tmp_path, "app", WORKLOAD), "--to", "0")
+    covey.wait()
+    before = covey(*STATE)
+    lxd("exec", "own", "--", "systemctl", "stop", "covey-agent")
+    assert "added by SSH, and its agent is away" in covey.fails("migrate", "shop", "b")
+    lxd("exec", "own", "--", "systemctl", "start", "covey-agent")
+    covey.wait()
+    covey("migrate", "shop", "b")
+    covey("kill-controller", "a", "--no-prompt")
+    assert covey(*STATE) == before
+    covey("kill-controller", "b", "--no-prompt")
+    assert "covey" not in lxd("exec", "own", "--", "ls", "/var/lib")

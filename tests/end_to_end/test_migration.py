@@ -187,3 +187,15 @@ def test_a_move_never_widens_access(covey, tmp_path):
     covey("migrate", "shop", "a")
     assert bob.json("show-model")["shop"]["users"]["bob"]["access"] == "write"
     assert [entry["action"] for entry in covey.json("audit-log", "-m", "shop")].count("SetConfig") == 1
+
+
+async def test_machines_that_are_still_starting_come_along(covey, tmp_path):
+    async with open_pair(covey) as (a, b):
+        model = await a.model("shop")
+        await model.deploy(shell_charm(tmp_path, "app"), units=0)
+        for source, target in ((a, b), (b, a), (a, b)):
+            await model.add_units("app", 2)
+            await source.moves.migrate(model.uuid, target)
+        owner, resources = await sole_owner(model.uuid, a, b)
+        assert owner is b and len(resources) == 6
+        assert [(await hooks_of(model, f"app/{number}")).count("install") for number in range(6)] == [1] * 6

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 from tests.support.charms import hooks_of, shell_charm
-from tests.support.cli import REPOSITORY, agent_pid
+from tests.support.cli import REPOSITORY, agent_pid, eventually
 from tests.support.moves import bootstrap_pair, open_pair, sole_owner
 
 from covey.client import CoveyError
@@ -159,4 +159,33 @@ def test_what_is_not_yet_retagged_is_neither_leaked_nor_swept(covey, tmp_path):
     for name in "ab":
         assert "it is moving" in covey.run("kill-controller", name, "--no-prompt").stderr
     covey("kill-controller", target, "--include-moving", "--no-prompt")
+    assert not (covey.home / "clouds").exists()
+
+
+@pytest.mark.parametrize("lost", "ab")
+async def test_the_survivor_claims_the_model_when_the_other_is_lost_for_good(covey, lost):
+    wire = Path(tempfile.mkdtemp(prefix="wire-"), "socket")
+    covey.env |= {"PYTHONPATH": str(REPOSITORY / "tests/support/tripwire"), "TRIPWIRE": str(wire)}
+    bootstrap_pair(covey)
+    covey("add-model", "shop")
+    covey("add-machine")
+    covey.wait()
+    pid, struck = covey.json("show-controller", lost)[lost]["pid"], asyncio.Event()
+
+    async def on_step(reader, writer):
+        if await reader.readline() == b"after departure decision=commit\n":
+            os.kill(pid, signal.SIGKILL)
+            struck.set()
+        writer.close()
+
+    async with await asyncio.start_unix_server(on_step, wire):
+        await asyncio.to_thread(covey, "migrate", "shop", "b", "--no-wait")
+        await struck.wait()
+    survivor, state = ("b", "arriving") if lost == "a" else ("a", "leaving")
+    await asyncio.to_thread(eventually, lambda: state in covey("models", "-c", survivor))
+    assert "it is moving" in covey.run("kill-controller", lost, "--no-prompt").stderr
+    covey("claim-model", f"{survivor}:shop", "--no-prompt")
+    covey.wait("-m", f"{survivor}:shop")
+    assert covey("exec", "-m", f"{survivor}:shop", "--machine", "0", "echo here") == "here\n"
+    covey("destroy-controller", survivor, "--destroy-all-models", "--no-prompt")
     assert not (covey.home / "clouds").exists()

@@ -93,10 +93,10 @@ async def test_a_group_rolls_in_batches_and_a_wait_condition_hears_from_user_dat
                 "params": {"S": attr("handle", "curl_cli")},
             }
         }
-        members = {
-            "type": "OS::Heat::SoftwareDeployment",
-            "properties": {"server": ref("host"), "config": ref("step")},
-        }
+        step = script(f"echo +{word} >>/var/steps; sleep 0.2; echo -{word} >>/var/steps")
+        run = "OS::Heat::SoftwareDeployment", {"server": {"get_param": "on"}, "config": ref("step")}
+        template(tmp_path, {"step": step, "run": run}, "member.yaml", parameters={"on": {"type": "string"}})
+        members = {"type": "member.yaml", "properties": {"on": ref("host")}}
         rolling = {"update_policy": {"rolling_update": {"max_batch_size": 2, "pause_time": 0.3}}}
         resources = {
             "handle": ("OS::Heat::WaitConditionHandle", {}),
@@ -105,7 +105,6 @@ async def test_a_group_rolls_in_batches_and_a_wait_condition_hears_from_user_dat
             "both": ("OS::Heat::MultipartMime", {"parts": [{"config": signal}, {"config": ref("cloud")}]}),
             "key": ("OS::Nova::KeyPair", {"name": "key"}),
             "host": server(user_data=ref("both"), user_data_format="RAW", key_name=ref("key")),
-            "step": script(f"echo +{word} >>/var/steps; sleep 0.2; echo -{word} >>/var/steps"),
             "steps": ("OS::Heat::ResourceGroup", {"count": 4, "resource_def": members}, rolling),
         }
         return template(

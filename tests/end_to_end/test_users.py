@@ -5,6 +5,7 @@ import asyncio
 import pytest
 from tests.support.charms import shell_charm
 from tests.support.cli import Cli, join
+from tests.support.stacks import ref, server, template
 
 from covey.client import Denied, Home, open_controller, open_model
 
@@ -112,3 +113,22 @@ async def test_losing_access_ends_open_streams(admin, tmp_path, words):
         admin("enable-user", "bob")
         async with open_controller("c", Home(bob.home)) as controller:
             assert len(await controller.models()) == 1
+
+
+def test_a_stack_gives_a_writer_no_trust_and_no_secrets(admin, tmp_path):
+    bob = join(admin, "bob", tmp_path, "write", "default")
+    bob("switch", "default")
+    shell_charm(tmp_path, "app")
+    late = "Covey::Application", {"charm": "./app", "trust": True}, {"depends_on": "host"}
+    assert "trust needs admin" in bob.fails(
+        "deploy", template(tmp_path, {"host": server(), "app": late}), "s"
+    )
+    admin(
+        "deploy",
+        template(tmp_path, {"word": ("OS::Heat::RandomString", {})}, outputs={"word": ref("word")}),
+        "s",
+    )
+    assert [len(user.json("show-stack", "s")["outputs"]["word"].strip("*")) for user in (admin, bob)] == [
+        32,
+        0,
+    ]

@@ -42,7 +42,8 @@ async def deploy_stack(call: Call, request: pb.SpecRequest) -> Command:
     spec, model = decode(request.json, StackDeployment), call.runtime.model(request.model)
     await asyncio.to_thread(library_of(spec.files).check, offering(model.record))
     fetched = Goal(
-        charms={key: (one, await checked_meta(model.archives, one)) for key, one in spec.charms.items()}
+        charms={key: (one, await checked_meta(model.archives, one)) for key, one in spec.charms.items()},
+        may_trust=may(call.runtime.directory.committed, call.user, "admin", model.uuid),
     )
 
     def command(tx: Transaction) -> None:

@@ -37,7 +37,7 @@ class Stacks:
         self.vault = vault
 
     def deploy(self, spec: StackDeployment, fetched: Goal) -> None:
-        """`fetched` has the charms."""
+        """`fetched` has the charms, and what the user may do."""
         check_accepts_workloads(self.tx, force=False)
         name, _, inside = spec.path.strip("/").partition("/")
         stack = locate(self.tx, spec.path)[0] if inside else self.tx.get(Stack, name) or self.new(name)
@@ -48,9 +48,11 @@ class Stacks:
             if all(part.record.type != NESTED for part in self.converge(stack, old).at(inside)):
                 raise Invalid(f'"{spec.path}" is not a nested stack')
             overrides = old.overrides | {inside: spec.files}
-            goal = replace(old, overrides=overrides, charms=old.charms | fetched.charms)
+            goal = replace(
+                old, overrides=overrides, charms=old.charms | fetched.charms, may_trust=fetched.may_trust
+            )
         else:
-            goal = Goal(spec.files, sizes=old.sizes, charms=fetched.charms)
+            goal = replace(fetched, files=spec.files, sizes=old.sizes)
         self.begin(stack, goal, spec.fate, spec.seconds)
 
     def remove(self, name: str, fate: Fate, force: bool) -> None:

@@ -62,19 +62,18 @@ def scaled(group: Part, policy: dict[str, Any]) -> int:
     return int(min(max(wanted, group.properties["min_size"]), group.properties["max_size"]))
 
 
-def pace(group: Part, update_policy: dict[str, Any], count: int) -> tuple[int, float]:
-    """The size of a batch, and the pause after one."""
+def batches(group: Part, update_policy: dict[str, Any], members: list[str]) -> tuple[list[list[str]], float]:
+    """With the pause after one that changed. In an update, new members need not wait for a turn."""
     rolling = group.properties.get("rolling_updates") or update_policy.get("rolling_update")
-    is_only_resized = not {"resource", "resource_def", "config", "input_values"} & set(group.record.changed)
-    if not (
-        policy := update_policy.get("batch_create")
-        if not group.record.proven
-        else not is_only_resized and rolling
-    ):
-        return max(count, 1), 0
-    return max(min(policy["max_batch_size"], count - policy.get("min_in_service", 0)), 1), policy[
-        "pause_time"
-    ]
+    if not (policy := rolling if group.record.proven else update_policy.get("batch_create")):
+        return [members], 0
+    is_new = {
+        key: not any(one.record.proven for one in group.run.at(f"{group.path}/{key}")) for key in members
+    }
+    first = [key for key in members if group.record.proven and is_new[key]]
+    rest = [key for key in members if not (group.record.proven and is_new[key])]
+    size = max(min(policy["max_batch_size"], len(members) - policy.get("min_in_service", 0)), 1)
+    return [first, *(rest[start : start + size] for start in range(0, len(rest), size))], policy["pause_time"]
 
 
 def _removed(group: Part) -> list[str]:

@@ -260,21 +260,12 @@ class Scope:
 
     def _group(self, part: Part, kind: ResourceType, name: str, wish: Wish) -> Node:
         run, roster, members = self._walk.run, groups.roster(part), dict[str, Node]()
-        size, pause = groups.pace(
-            part, check_update_policy(kind, wish.facade["update_policy"] or {}), len(roster.members)
-        )
-        keys, facade = (
-            list(roster.members),
-            wish.facade | {"metadata": roster.metadata or {}, "update_policy": {}},
-        )
-        for start in range(0, len(keys), size):
-            if start and pause and part.record.state != "ready" and not run.tx.is_trial:
-                due = part.data.setdefault(f"batch {run.stack.attempt} {start}", run.tx.now + pause)
-                if due > run.tx.now:
-                    run.wake_at(due)
-                    raise Pending(f"{part.path} pauses between batches")
-            pending = None
-            for key in keys[start : start + size]:
+        policy = check_update_policy(kind, wish.facade["update_policy"] or {})
+        batches, pause = groups.batches(part, policy, list(roster.members))
+        facade = wish.facade | {"metadata": roster.metadata or {}, "update_policy": {}}
+        for number, batch in enumerate(batches):
+            pending, told, mark = None, len(run.events), f"batch {run.stack.attempt} {number}"
+            for key in batch:
                 try:
                     member = Wish(
                         f"{wish.path}/{key}", roster.type, roster.members[key], wish.requires, facade
@@ -282,11 +273,16 @@ class Scope:
                     members[key] = self._fulfil(name, member)
                 except Pending as reason:
                     pending = pending or reason
+            if pause and len(run.events) > told and number + 1 < len(batches):
+                part.data[mark] = run.tx.now + pause
             if pending:
                 raise pending
+            if (due := part.data.get(mark, 0)) > run.tx.now and not run.tx.is_trial:
+                run.wake_at(due)
+                raise Pending(f"{part.path} pauses between batches")
         self._complete(part, [member.part.id for member in members.values()])
         self._walk.groups.append((part, roster.removed))
-        return Group(part, kind, members, roster.removed)
+        return Group(part, kind, {key: members[key] for key in roster.members}, roster.removed)
 
     def _complete(self, part: Part, children: list[str]) -> None:
         """What needs it then goes before its children, and they before what it needs."""

@@ -38,9 +38,12 @@ class Convergence:
         self.wanted: dict[str, Part] = {}
         self.events: list[Event] = []
         self.hidden: set[str] = set()
+        self.holders: dict[str, Part] = {}
+        """For each resource that only one other may hold, that one."""
         self.guesses = 0
         self.alarm: float | None = None
         self._parts = {record.id: Part(self, record) for record in tx.find(StackResource, "stack", stack.id)}
+        self._of_type: dict[str, dict[str, Part]] = {}
         self._at: dict[str, list[Part]] = {}
         for part in self._parts.values():
             self._at.setdefault(part.path, []).append(part)
@@ -76,7 +79,7 @@ class Convergence:
             part = self._create(path, scope, type, changed=fits[0][0] if fits else ())
         part.properties = properties
         part.amend(requires=tuple(sorted(requires)), retained=retained)
-        self.wanted[part.id] = part
+        self.wanted[part.id] = self._of_type.setdefault(type, {})[part.id] = part
         self._count(part)
         return part
 
@@ -154,7 +157,7 @@ class Convergence:
         return self._at.get(path, [])
 
     def of_type(self, *types: str) -> list[Part]:
-        return [part for part in self.wanted.values() if part.record.type in types]
+        return [part for type in types for part in self._of_type.get(type, {}).values()]
 
     def find(self, user: Part, reference: object, what: str, types: Collection[str]) -> Part:
         """Only this stack's own resources can be named, whatever the reference is."""

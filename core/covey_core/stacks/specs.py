@@ -28,6 +28,8 @@ class Goal(Struct, frozen=True, omit_defaults=True):
     sizes: dict[str, tuple[int | None, int]] = {}
     """For each group that was scaled: what its template then desired, and its size."""
     charms: dict[str, tuple[StoredCharm, CharmMeta]] = {}
+    may_trust: bool = False
+    """Whether whoever deployed it may lend an application the cloud's credential."""
 
 
 class Level(Struct, frozen=True):

@@ -4,7 +4,7 @@ from typing import Any
 
 from covey_core.commands import applications, refresh, relations, removal, units
 from covey_core.constraints import parse_constraints
-from covey_core.errors import Refused
+from covey_core.errors import Denied, Refused
 from covey_core.lookups import units_in_order
 from covey_core.records import Application, Machine, Relation, Unit
 from covey_core.specs import CharmQuery, Deployment, Refresh
@@ -48,6 +48,9 @@ class Charm(Behaviour):
                 key, CharmQuery(given["charm"], given.get("channel") or "", given.get("revision"))
             )
         charm, meta = part.run.goal.charms[key]
+        is_trusted = any(one.trust for one in tx.find(Application, "id", part.record.physical))
+        if given["trust"] and not is_trusted and not part.run.goal.may_trust:
+            raise Denied("permission denied: trust needs admin access to the model")
         if not (name := part.record.physical):
             name = given.get("name") or part.path.replace("/", "-n").lower().replace("_", "-")
             applications.deploy(tx, Deployment(charm, name, units=0), meta)

@@ -86,6 +86,8 @@ class Deployment(Behaviour):
         given, data = part.properties, part.data
         server = part.run.claim(part, given["server"], "server", SERVERS)
         config = self._config(part, given)
+        if (group := config.get("group")) not in (*_UNGROUPED, "script"):
+            part.remark(f"its server must have the hook /var/lib/heat-config/hooks/{group}")
         digest = hashlib.sha256(msgspec.json.encode((config, self._inputs(part, config)))).hexdigest()
         is_retry = data.get("failed_in", part.run.stack.attempt) != part.run.stack.attempt
         if data.get("digest") != digest or is_retry:

@@ -82,6 +82,8 @@ class Attachment(Behaviour):
 
     def step(self, part: Part) -> None:
         volume, held, machine, location = self._wanted(part)
+        if (other := part.run.holders.setdefault(volume.id, part)) is not part:
+            raise Refused(f'"{other.path}" attaches the same volume, which cannot be shared')
         if held.machine and (held.machine, held.location, held.leaving) != (machine, location, False):
             self._detach(part, held)
         if not held.machine:
@@ -89,13 +91,6 @@ class Attachment(Behaviour):
         volume.data["attachment"] = part.id
         if not held.source:
             raise wait_for(part, f"storage {held.id}", held.problem)
-
-    def settle(self, part: Part) -> None:
-        for other in part.run.of_type(*_ATTACHMENTS):
-            if other is not part and _given(other)[0] == _given(part)[0]:
-                raise Refused(
-                    f'"{part.path}" and "{other.path}" attach the same volume, which cannot be shared'
-                )
 
     def delete(self, part: Part) -> None:
         reference = _given(part)[0]

@@ -34,6 +34,8 @@ class WaitCondition(Behaviour):
     replaced_by = ("handle",)
 
     def step(self, part: Part) -> None:
+        if part.record.state == "ready":  # whatever is signalled afterwards
+            return
         given, signals = part.properties, self._signals(part)
         for failed in (one for one in signals.values() if one["status"] == "FAILURE"):
             raise CoveyError(f"it was signalled a failure: {failed['reason']:.200}")
