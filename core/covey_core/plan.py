@@ -19,8 +19,15 @@ _SHOWN: tuple[type[Record], ...] = (Model, Application, Saas, Machine, Unit, Sto
 _SETTINGS = ("config", "base", "constraints", "storage", "trust", "exposure", "annotations")
 
 
-def plan(records: Transaction, command: Callable[[Transaction], object]) -> Plan:
-    """Changes nothing. Work that was already under way is not part of the plan."""
+def plan(
+    records: Transaction,
+    command: Callable[[Transaction], object],
+    aftermath: Callable[[Transaction], None] = lambda tx: None,
+) -> Plan:
+    """Changes nothing. Work that was already under way is not part of the plan.
+
+    `aftermath` does what the controller itself would then do.
+    """
     before = Transaction(records, records.now, records.new_id)
     after = Transaction(records, records.now, records.new_id)
     after.is_trial = True
@@ -30,6 +37,9 @@ def plan(records: Transaction, command: Callable[[Transaction], object]) -> Plan
         before.undo()
         command(after)
         released = {held.id for held in after.all(Storage) if held.fate == "release"}
+        if not after.only(Model).dying:
+            _play_out(after)
+            aftermath(after)
         _play_out(after)
         return describe(after, (c for c in after.changes() if not _happens_anyway(c, anyway)), released)
     finally:
@@ -148,7 +158,9 @@ def _settings(old: Application, new: Application) -> Iterator[str]:
 
     before, after = flat(old), flat(new)
     for key in sorted(before.keys() | after.keys()):
-        if before.get(key) != after.get(key):
+        if before.get(key) != after.get(key) and new.part:  # the value may be a hidden parameter's
+            yield key
+        elif before.get(key) != after.get(key):
             yield (
                 f"{key}: "
                 + (f"{before[key]:.80} -> " if key in before else "")

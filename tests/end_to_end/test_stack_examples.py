@@ -82,6 +82,7 @@ def test_two_vendors_each_have_a_myhost(cli):
         "operations", "--format=json"
     )
     assert "goes with it" in cli.fails("remove-stack", "blog", "--no-prompt")
+    assert "blog/myHost" in cli("remove-application", "blog", "--dry-run")
     cli("remove-application", "blog")
     cli.wait()
     assert [one.get("display-name") for one in cli.json("status")["machines"].values()] == [None, "db/myHost"]
@@ -99,9 +100,13 @@ def serve_from_a_volume(cli):
         cli("exec", "--machine", "0", "mountpoint -q /srv/data && cat /srv/data/index.html")
         == "hello\nagain\n"
     )
+    assert "attached" in cli("storage")
     assert "change that stack" in cli.fails("remove-machine", "0") + cli.fails("remove-storage", "volume/0")
     assert "--destroy-storage" in cli.fails(*words, "--param", "size=2")
     assert "--destroy-storage" in cli.fails("remove-stack", "s", "--no-prompt")
+    cli(*words, "--param", "size=2", "--param", "greeting=anew", "--destroy-storage")
+    cli.wait()
+    assert cli("exec", "--machine", "0", "cat /srv/data/index.html") == "anew\n"
     cli("remove-stack", "s", "--no-prompt", "--destroy-storage")
     cli.wait()
     assert cli.json("cloud-resources") == []

@@ -235,3 +235,100 @@ async def test_a_charms_stack_is_its_own_and_within_its_quota(model, tmp_path):
     await model.remove_applications("one", "two")
     await model.wait()
     assert not (await model.storage.list()).storage
+
+
+async def test_an_application_that_took_a_parts_name_is_not_the_stacks(model, tmp_path):
+    charm = shell_charm(tmp_path, "db", options={"word": {"type": "string"}})
+    given = {"charm": "./db", "num_units": 0, "config": {"word": {"get_param": "word"}}}
+    hidden = {"word": {"type": "string", "hidden": True, "default": "hunter2"}}
+    file = template(tmp_path, {"db": ("Covey::Application", given)}, parameters=hidden)
+    assert "hunter2" not in repr(await model.plan(lambda m: m.stacks.deploy(file, "s")))
+    for _ in range(2):
+        await model.stacks.deploy(file, "s")
+        await model.wait()
+        await model.remove_applications("db")
+    await model.deploy(charm, units=0)
+    await model.stacks.remove("s")
+    await model.wait()
+    assert list((await model.status()).applications) == ["db"]
+
+
+async def test_a_private_stack_keeps_its_data_and_its_own_template(model, tmp_path):
+    def with_volume(size):
+        resources = {"host": server(), "data": (VOLUME[0], {"size": size}), "attached": attachment()}
+        return template(tmp_path, resources).read_text()
+
+    def charm(release):
+        return shell_charm(tmp_path, "app", files={"stack.yaml": with_volume(1), "release": release})
+
+    await model.deploy(charm("1"))
+    await model.wait()
+    await output(model, "app/0", f"stack-set --destroy-storage --template - <<'END'\n{with_volume(2)}\nEND")
+    await model.wait()
+    kept = template(tmp_path, {"host": (*server(), {"deletion_policy": "Retain"})}).read_text()
+    result = await model.exec(f"stack-set --template - <<'END'\n{kept}\nEND", units=["app/0"])
+    assert "cannot retain" in result["app/0"].message
+    await model.refresh("app", charm("2"))
+    await model.wait()
+    await model.remove_applications("app")
+    await model.wait()
+    assert [one.size for one in (await model.storage.list()).filesystems.values()] == [2048]
+
+
+async def test_groups_lose_only_the_members_that_are_meant(model, tmp_path):
+    value = "OS::Heat::Value", {"value": 1}
+    template(tmp_path, {"v": value}, "member.yaml", outputs={"OS::stack_id": ref("v")})
+
+    async def deploy(count, desired, removed=()):
+        member, policy = (
+            {"type": "member.yaml"},
+            {"adjustment_type": "exact_capacity", "scaling_adjustment": 0},
+        )
+        fixed = {
+            "count": count,
+            "resource_def": member,
+            "removal_policies": [{"resource_list": list(removed)}],
+        }
+        scaling = {"min_size": 0, "max_size": 9, "desired_capacity": desired, "resource": member}
+        resources = {
+            "fixed": ("OS::Heat::ResourceGroup", fixed),
+            "scaling": ("OS::Heat::AutoScalingGroup", scaling),
+            "empty": ("OS::Heat::ScalingPolicy", policy | {"auto_scaling_group_id": ref("scaling")}),
+        }
+        outputs = {"refs": attr("fixed", "refs"), "size": attr("scaling", "current_size")}
+        await model.stacks.deploy(template(tmp_path, resources, outputs=outputs), "s")
+        return (await model.stacks.show("s")).outputs
+
+    first, second = (await deploy(2, 2))["refs"]
+    await model.stacks.signal("s/empty")
+    assert await deploy(1, 2, [first]) == {"refs": [second], "size": 0}
+    assert [(await deploy(1, desired))["size"] for desired in (3, 2)] == [3, 2]
+
+
+async def test_a_failure_shows_no_part_of_a_hidden_value_and_an_unfinished_volume_needs_the_word(
+    model, tmp_path
+):
+    hidden = {"p": {"type": "json", "hidden": True, "default": {"db": "hunter2"}}}
+    resources = {
+        "host": server(),
+        "tell": script("echo $word >&2; exit 1"),
+        "run": deployment("tell", "host", input_values={"word": {"get_param": ["p", "db"]}}),
+    }
+    await model.stacks.deploy(template(tmp_path, resources, parameters=hidden), "s")
+    with pytest.raises(Refused, match=r"status 1: \*+$"):
+        await model.wait()
+
+    waits = {"handle": ref("handle"), "timeout": 600}
+    resources = {"host": server(), "data": VOLUME, "attached": attachment()}
+    resources |= {
+        "handle": ("OS::Heat::WaitConditionHandle", {}),
+        "never": ("OS::Heat::WaitCondition", waits),
+    }
+    await model.stacks.deploy(template(tmp_path, resources), "s")
+
+    async def is_attached():
+        return "attached" in [one.status.current for one in (await model.storage.list()).storage.values()]
+
+    await until(is_attached)
+    with pytest.raises(Refused, match="--destroy-storage"):
+        await model.stacks.remove("s")

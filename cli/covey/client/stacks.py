@@ -46,9 +46,13 @@ class Stacks:
         request = pb.RemoveRequest(names=names, force=force, storage=fate(destroy_storage, release_storage))
         await self._calls.change("RemoveStack", request)
 
-    async def signal(self, policy: str) -> None:
+    async def signal(
+        self, policy: str, *, destroy_storage: bool = False, release_storage: bool = False
+    ) -> None:
         """Fires the scaling policy at this path."""
-        await self._calls.change("SignalStack", pb.RemoveRequest(names=[policy]))
+        await self._calls.change(
+            "SignalStack", pb.RemoveRequest(names=[policy], storage=fate(destroy_storage, release_storage))
+        )
 
     async def show(self, path: str) -> StackInfo:
         return await self._calls.read(self._calls.stub.ShowStack, pb.NameRequest(name=path), StackInfo)

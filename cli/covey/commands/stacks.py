@@ -74,12 +74,22 @@ async def export_stack(args: Args) -> None:
     _PATH,
     argument("policy", help="an OS::Heat::ScalingPolicy in it"),
     MODEL,
+    DESTROY_STORAGE,
+    RELEASE_STORAGE,
     *PLANNING,
     example="cluster grow",
 )
 async def signal_stack(args: Args) -> None:
     async with open_model(args.model) as model:
-        await carry_out(model, args, lambda model: model.stacks.signal(f"{args.path}/{args.policy}"))
+        await carry_out(
+            model,
+            args,
+            lambda model: model.stacks.signal(
+                f"{args.path}/{args.policy}",
+                destroy_storage=args.destroy_storage,
+                release_storage=args.release_storage,
+            ),
+        )
 
 
 @command(

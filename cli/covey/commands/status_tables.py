@@ -72,7 +72,7 @@ def storage(listing: StorageListing) -> str:
     rows = (
         [
             one.storage,
-            *(one.attachments.units if one.attachments else [""]),
+            *((one.attachments and one.attachments.units) or [""]),
             listing.storage[one.storage].kind,
             one.pool,
             f"{one.size}M",

@@ -22,7 +22,7 @@ from covey_core import state
 from covey_core.documents.users import AuditEntry, spell_changes
 from covey_core.errors import Invalid
 from covey_core.plan import plan
-from covey_core.records import Application, Model, ModelEntry, Receipt
+from covey_core.records import Application, Charm, Model, ModelEntry, Receipt, Stack
 from covey_core.state import Records, Transaction
 from covey_proto.client_pb2 import DESCRIPTOR, Document, DryRunRequest, Names
 
@@ -133,7 +133,16 @@ async def dry_run(call: Call, wrapped: DryRunRequest) -> Document:
     call.subject, call.rule = request.model, HANDLERS[f"Client.{wrapped.method}"][0]
     call.check()
     command = await CHANGES[wrapped.method](call, request)
-    return document(await call.runtime.model(request.model).run(lambda tx: plan(tx, command)))
+
+    def follow_private_stacks(tx: Transaction) -> None:
+        if tx.count(Stack) or any(charm.meta.stack for charm in tx.all(Charm)):
+            from covey_controller.stacks import changes, private
+
+            private.follow_all(changes.Stacks(tx, call.runtime.vault))
+
+    return document(
+        await call.runtime.model(request.model).run(lambda tx: plan(tx, command, follow_private_stacks))
+    )
 
 
 def _full_name(method: str) -> str:

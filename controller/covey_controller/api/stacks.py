@@ -78,7 +78,7 @@ async def remove_stack(call: Call, request: pb.RemoveRequest) -> Command:
 async def signal_stack(call: Call, request: pb.RemoveRequest) -> Command:
     def command(tx: Transaction) -> None:
         for path in request.names:
-            stacks_of(call, tx).signal(path)
+            stacks_of(call, tx).signal(path, FATES[request.storage])
 
     return command
 

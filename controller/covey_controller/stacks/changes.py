@@ -9,7 +9,7 @@ import covey_core.stacks.behaviours  # noqa: F401 (registers them)
 from covey_controller.stacks import groups
 from covey_controller.stacks.walk import NESTED, Walk
 from covey_core.commands.models import check_accepts_workloads
-from covey_core.errors import CoveyError, Invalid, Refused, TimedOut, abridge
+from covey_core.errors import Invalid, Refused, TimedOut, abridge
 from covey_core.lookups import charm_of
 from covey_core.names import check_name
 from covey_core.records import Application, Stack, StackData, StackHistory
@@ -60,7 +60,7 @@ class Stacks:
             raise Refused(f'stack "{name}" belongs to the application of that name, and goes with it')
         self.begin(replace(stack, action="DELETE", forced=force), Goal(), fate)
 
-    def signal(self, path: str) -> None:
+    def signal(self, path: str, fate: Fate) -> None:
         """Fires a scaling policy."""
         stack, inside = locate(self.tx, path)
         if stack.phase:
@@ -78,7 +78,7 @@ class Stacks:
             part.data["scaled"] = self.tx.now
         run.save()
         size = group.properties["desired_capacity"], groups.scaled(group, policy.properties)
-        self.begin(stack, replace(goal, sizes=goal.sizes | {group.path: size}))
+        self.begin(stack, replace(goal, sizes=goal.sizes | {group.path: size}), fate)
 
     def new(self, name: str, private: bool = False) -> Stack:
         if not private and self.tx.get(Application, name) and charm_of(self.tx, name).meta.stack:
@@ -115,7 +115,7 @@ class Stacks:
         run = self.converge(stack, load(self.tx, self.vault, name, "goal", Goal) or Goal())
         try:
             awaited = self._build(run) if stack.phase == "building" else []
-        except CoveyError as error:
+        except Exception as error:  # whatever it is, the change must end
             if strictly:
                 raise
             return self._fail(run, run.scrub(str(error)))
@@ -172,9 +172,10 @@ class Stacks:
                 f"this would replace or drop volumes ({abridge(at_risk)}); add --destroy-storage to destroy "
                 "their data, or --release-storage to leave that in the cloud"
             )
-        walk.succeed()
+        reached = walk.succeed()
         run.prove()
-        self.store(stack.id, "good", run.goal)
+        for what in ("goal", "good"):
+            self.store(stack.id, what, reached)
         self.store(stack.id, "results", Results(levels, bool(run.secrets())))
         unsure = f"what becomes of these is known only later: {abridge(dict.fromkeys(walk.unsure))}"
         run.stack = replace(stack, phase="clearing", waiting=unsure if walk.unsure else "")
@@ -213,7 +214,7 @@ class Stacks:
     def _forget(self, name: str) -> None:
         for kind in (Stack, StackHistory):
             self.tx.drop(kind, name)
-        for what in ("goal", "good", "results", "asked"):
+        for what in ("goal", "good", "results", "asked", "shipped"):
             self.tx.drop(StackData, f"{name}/{what}")
 
 

@@ -78,11 +78,10 @@ def batches(group: Part, update_policy: dict[str, Any], members: list[str]) -> t
 
 def _removed(group: Part) -> list[str]:
     """Each is named by its index, or by its reference."""
-    given, run = group.properties, group.run
+    given = group.properties
     known = set(group.data.get("removed", ())) if given["removal_policies_mode"] == "append" else set()
     for name in (str(one) for policy in given["removal_policies"] for one in policy["resource_list"]):
-        parent, _, index = run.path_of(name).rpartition("/")
-        known.add(index if parent == group.path else name)
+        known.add(group.data.get("references", {}).get(name, name))
     return sorted((name for name in known if name.isdecimal()), key=int)
 
 

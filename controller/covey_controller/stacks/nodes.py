@@ -71,7 +71,7 @@ class Group(Node):
     def __init__(self, part: Part, kind: ResourceType, members: dict[str, Node], removed: list[str]) -> None:
         super().__init__(part, kind)
         self._members = members
-        self._removed = removed
+        self.removed = removed
 
     def names(self) -> list[str]:
         return [name for name in super().names() if name not in ("attributes", "outputs", "outputs_list")]
@@ -88,7 +88,7 @@ class Group(Node):
             return select_path(list(references.values()) if name == "refs" else references, path)
         facts = {
             "member_resources": [f"{self.part.path.rpartition('/')[2]}/{key}" for key in members],
-            "removed_rsrc_list": self._removed,
+            "removed_rsrc_list": self.removed,
             "current_size": len(members),
         }
         if name in facts and name in self.names():

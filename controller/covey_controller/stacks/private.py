@@ -41,15 +41,18 @@ def follow(stacks: Stacks, name: str) -> None:
     tx = stacks.tx
     stack = tx.get(Stack, name) or stacks.new(name, private=True)
     if is_orphaned(tx, stack):
-        return stacks.begin(replace(stack, action="DELETE"), Goal(), stack.fate)
+        return stacks.begin(replace(stack, action="DELETE"), Goal(), "destroy" if stack.discards else "")
     application, files = tx.need(Application, name), charm_of(tx, name).meta.stack
     assert files
-    old, declared = load(tx, stacks.vault, name, "asked", StackFiles), library_of(files).main.parameters
-    files = replace(
-        files,
-        parameters={key: value for key, value in (old.parameters if old else {}).items() if key in declared},
-    )
     tx.put(stack := replace(stack, charm=application.charm))
+    old, shipped = (load(tx, stacks.vault, name, what, StackFiles) for what in ("asked", "shipped"))
+    stacks.store(name, "shipped", files)
+    if old and shipped and old.files != shipped.files and old.files != files.files:
+        return None  # the charm has set a template of its own, so it is for the charm to set the next
+    declared = library_of(files).main.parameters
+    files = replace(
+        files, parameters={k: v for k, v in (old.parameters if old else {}).items() if k in declared}
+    )
     if files == old and not stack.failure:
         return None
     trial = Transaction(tx, tx.now, tx.new_id)
@@ -57,11 +60,18 @@ def follow(stacks: Stacks, name: str) -> None:
         _ask(Stacks(trial, stacks.vault), stack, files)
     except CoveyError as error:
         trial.undo()
+        stacks.store(name, "shipped", shipped or files)
         return tx.put(
             replace(stack, charm=_refusal_mark(tx, application), failure=str(error), updated=tx.now)
         )
     trial.undo()
     return _ask(stacks, stack, files)
+
+
+def follow_all(stacks: Stacks) -> None:
+    for name in {one.id for kind in (Application, Stack) for one in stacks.tx.all(kind)}:
+        if is_due(stacks.tx, name):
+            follow(stacks, name)
 
 
 def edit(stacks: Stacks, unit: Unit, term: int, edit: StackEdit) -> None:

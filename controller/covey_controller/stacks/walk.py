@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from covey_controller.stacks import groups
 from covey_controller.stacks.nodes import Group, Nested, Node
@@ -15,7 +16,7 @@ from covey_core.stacks.behaviours.applications import CharmNeeded
 from covey_core.stacks.convergence import Convergence
 from covey_core.stacks.files import NESTING, StackFiles
 from covey_core.stacks.parts import BEHAVIOURS, LATER, Part, Pending
-from covey_core.stacks.specs import Level
+from covey_core.stacks.specs import Goal, Level
 from covey_core.stacks.types import ResourceType, check_properties, check_update_policy
 from covey_formats.heat import Evaluator, Library, PseudoParameters, Template
 from covey_formats.heat.expressions import calls_in
@@ -72,7 +73,7 @@ class Walk:
     def __init__(self, run: Convergence) -> None:
         self.run = run
         self.scopes: list[Scope] = []
-        self.groups: list[tuple[Part, list[str]]] = []
+        self.groups: list[Group] = []
         self.awaited: dict[str, None] = {}
         self.unsure: list[str] = []
         self._located: CoveyError | None = None
@@ -89,15 +90,33 @@ class Walk:
     def levels(self) -> dict[str, Level]:
         return {scope.path: scope.level() for scope in self.scopes}
 
-    def succeed(self) -> None:
-        for group, removed in self.groups:
-            group.data = {"removed": removed, "scaled": group.data.get("scaled", 0)}
+    def succeed(self) -> Goal:
+        """Returns the goal, without the sizes that it has made void."""
+        goal, desired = self.run.goal, {}
+        for group in self.groups:
+            part, desired[group.part.path] = group.part, group.part.properties.get("desired_capacity")
+            references = {str(one): key for key, one in group.own("refs_map", ()).items()}
+            part.data = {
+                "removed": group.removed,
+                "scaled": part.data.get("scaled", 0),
+                "references": references,
+            }
+        return replace(
+            goal, sizes={path: size for path, size in goal.sizes.items() if desired.get(path, -1) == size[0]}
+        )
 
     @contextmanager
     def at(self, path: str, inputs: object = None) -> Iterator[None]:
         """Says where an error is, once. A plan passes over what it cannot yet work out."""
         try:
-            yield
+            try:
+                yield
+            except (
+                AttributeError,
+                TypeError,
+                ValueError,
+            ) as error:  # such as a list's item, which has no schema
+                raise Invalid(f"a value is not of the kind that is needed: {error}") from error
         except Pending as pending:
             self.awaited[str(pending)] = None
             if self.run.tx.is_trial:
@@ -128,7 +147,8 @@ class Scope:
         pseudo = PseudoParameters(name, id, run.model.id, run.model.region)
         self._evaluator = Evaluator(template, template.bind(wish.properties, pseudo), self)
         self._hidden = tuple(name for name, parameter in template.parameters.items() if parameter.hidden)
-        run.hidden.update(str(self._evaluator.parameters[name]) for name in self._hidden)
+        for hidden in self._hidden:
+            run.hide(self._evaluator.parameters[hidden])
         self._nodes: dict[str, Node | Pending | None] = {}
         self._outputs: dict[str, Any] = {}
         self._reading: list[set[str]] = []
@@ -155,7 +175,13 @@ class Scope:
             except Pending:  # such as the address of a port that no server uses
                 outputs[name] = None
         parameters = {name: self._evaluator.parameters[name] for name in self.template.parameters}
-        return Level(self.template.description, parameters, self._hidden, outputs, self.template.name)
+        scrub = self._walk.run.scrub  # a parent may have passed a secret on
+        hidden = (
+            name
+            for name, value in parameters.items()
+            if name in self._hidden or scrub(str(value)) != str(value)
+        )
+        return Level(self.template.description, parameters, tuple(hidden), outputs, self.template.name)
 
     def parameter(self, name: str) -> Any:
         return self._evaluator.parameters[name]
@@ -222,6 +248,10 @@ class Scope:
         with self._walk.at(wish.path, wish.properties):
             if (policy := str(wish.facade["deletion_policy"]).capitalize()) not in ("Delete", "Retain"):
                 raise Refused(f'the deletion_policy "{policy}" is not supported; choose from Delete, Retain')
+            if policy == "Retain" and run.stack.private:
+                raise Refused(
+                    "a charm's stack cannot retain what it makes, since that would outlast its quota"
+                )
             kind = self.template.library.resolve(wish.type, self.template, name)
             is_nested = isinstance(kind, Template)
             properties = (
@@ -281,8 +311,10 @@ class Scope:
                 run.wake_at(due)
                 raise Pending(f"{part.path} pauses between batches")
         self._complete(part, [member.part.id for member in members.values()])
-        self._walk.groups.append((part, roster.removed))
-        return Group(part, kind, {key: members[key] for key in roster.members}, roster.removed)
+        self._walk.groups.append(
+            Group(part, kind, {key: members[key] for key in roster.members}, roster.removed)
+        )
+        return self._walk.groups[-1]
 
     def _complete(self, part: Part, children: list[str]) -> None:
         """What needs it then goes before its children, and they before what it needs."""

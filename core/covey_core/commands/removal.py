@@ -48,7 +48,7 @@ def remove_applications(
             end_offer(tx, offer, force or tx.only(Model).dying)
         tx.put(replace(application, dying=True))
         if destroy_storage and (stack := tx.get(Stack, name)) and stack.private:
-            tx.put(replace(stack, fate="destroy"))
+            tx.put(replace(stack, discards=True))
         _end_units(tx, tx.find(Unit, "application", application.id), force, destroy_storage)
         for relation in tx.find(Relation, "applications", application.id):
             end_relation(tx, relation.id, force)

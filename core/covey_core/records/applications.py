@@ -38,6 +38,8 @@ class Application(Record, frozen=True, kw_only=True):
     trust: bool = False
     exposure: Exposure = {}
     annotations: dict[str, str] = {}
+    part: str = ""
+    """The stack resource that it stands for."""
     dying: bool = False
 
     @property

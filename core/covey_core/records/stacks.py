@@ -35,6 +35,8 @@ class Stack(Record, frozen=True, kw_only=True):
     deadline: float = 0
     fate: Literal["", "destroy", "release"] = ""
     """What the user said of the volumes that this change drops."""
+    discards: bool = False
+    """Whether a private one's volumes are to be destroyed when its application has gone."""
     forced: bool = False
     settled: int = 0
     """How many changes have succeeded. A leader runs `stack-changed` when it rises."""
@@ -55,7 +57,7 @@ class Stack(Record, frozen=True, kw_only=True):
 
 class StackData(Record, frozen=True, kw_only=True):
     """Its id is STACK/goal, STACK/good for the last goal that was reached, STACK/results, or for a
-    private one STACK/asked.
+    private one STACK/asked and STACK/shipped.
     """
 
     kind: ClassVar = "stack-data"

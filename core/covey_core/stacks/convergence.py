@@ -25,6 +25,7 @@ from covey_core.stacks.specs import Goal
 from covey_core.state import Transaction
 
 MASK = "******"
+_SHORTEST_PART = 4
 
 
 class Convergence:
@@ -47,6 +48,7 @@ class Convergence:
         self._at: dict[str, list[Part]] = {}
         for part in self._parts.values():
             self._at.setdefault(part.path, []).append(part)
+        self._secret = [part for part in self._parts.values() if part.behaviour.is_secret]
         self._quota = settings.quota(self.config["application-stack-quota"]) if stack.private else {}
         self._used = Counter[str]()
 
@@ -150,9 +152,6 @@ class Convergence:
     def has(self, reference: str) -> bool:
         return reference in self._parts
 
-    def path_of(self, reference: str) -> str:
-        return self._parts[reference].path if reference in self._parts else ""
-
     def at(self, path: str) -> list[Part]:
         return self._at.get(path, [])
 
@@ -163,7 +162,9 @@ class Convergence:
         """Only this stack's own resources can be named, whatever the reference is."""
         part = self._parts.get(str(reference))
         if not part or part.record.type not in types:
-            raise NotFound(f'"{reference!s:.80}" is not a {what} of this stack; give one by get_resource')
+            raise NotFound(
+                f'"{self.scrub(str(reference)):.80}" is not a {what} of this stack; give one by get_resource'
+            )
         return part
 
     def claim(self, user: Part, reference: object, what: str, types: Collection[str]) -> Part:
@@ -186,8 +187,20 @@ class Convergence:
         self.events.append(Event(self.tx.now, path, status, message))
 
     def secrets(self) -> list[str]:
-        made = (part.data.get("value", "") for part in self._parts.values() if part.behaviour.is_secret)
-        return list(filter(None, (*self.hidden, *made)))
+        return list(filter(None, (*self.hidden, *(part.data.get("value", "") for part in self._secret))))
+
+    def hide(self, value: object) -> None:
+        """Also its parts, since a script may print just one. The shortest would mask too much else."""
+        self.hidden.add(str(value))
+        items = (
+            value.values()
+            if isinstance(value, dict)
+            else value
+            if isinstance(value, list)
+            else str(value).splitlines()
+        )
+        for item in (item for item in items if len(str(item)) >= _SHORTEST_PART and str(item) != str(value)):
+            self.hide(item)
 
     def scrub(self, message: str) -> str:
         for secret in sorted(self.secrets(), key=len, reverse=True):
@@ -214,6 +227,7 @@ class Convergence:
             id=id, stack=self.stack.id, path=path, scope=scope, type=type, since=self.tx.now, changed=changed
         )
         part = self._parts[id] = Part(self, record)
+        self._secret += [part] * part.behaviour.is_secret
         self._at.setdefault(path, []).append(part)
         if self._quota:  # what is replaced stays for a while, but a charm must not pile that up
             held = sum(

@@ -47,6 +47,15 @@ class Part:
     def label(self) -> str:
         return f"{self.record.stack}/{self.path}"
 
+    @property
+    def is_disposable(self) -> bool:
+        """Whether it was made by a change that is being rolled back, so that nobody counts on it."""
+        return not self.record.proven and bool(self.run.stack.failure)
+
+    @property
+    def is_kept(self) -> bool:
+        return self.record.retained and not self.is_disposable
+
     def amend(self, **fields: Any) -> None:
         self.record = replace(self.record, **fields)
 
@@ -63,6 +72,7 @@ class Part:
         return LATER
 
     def save(self) -> None:
+        self.amend(remarks=tuple(dict.fromkeys(map(self.run.scrub, self.record.remarks))))
         self.amend(sealed=seal(self.run.vault, self.record.sealed_as, (self.properties, self.data)))
         self.tx.put(self.record)
 

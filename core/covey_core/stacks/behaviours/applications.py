@@ -2,11 +2,13 @@
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from covey_core.commands import applications, refresh, relations, removal, units
 from covey_core.constraints import parse_constraints
 from covey_core.errors import Denied, Refused
 from covey_core.lookups import units_in_order
-from covey_core.records import Application, Machine, Relation, Unit
+from covey_core.records import Application, Machine, Relation, Storage, Unit
 from covey_core.specs import CharmQuery, Deployment, Refresh
 from covey_core.stacks.behaviours.servers import SERVERS, wait_for
 from covey_core.stacks.parts import Behaviour, Part, Pending, behaviour
@@ -32,14 +34,19 @@ def charm_key(properties: dict[str, Any]) -> str:
     )
 
 
+def _own(part: Part) -> Application | None:
+    """Another may have taken its name."""
+    application = part.tx.get(Application, part.record.physical)
+    return application if application and application.part == part.id else None
+
+
 @behaviour(APPLICATION)
 class Charm(Behaviour):
     replaced_by = ("name",)
     is_for_charms = False
 
     def is_lost(self, part: Part) -> bool:
-        application = part.tx.get(Application, part.record.physical)
-        return bool(part.record.physical) and (not application or application.dying)
+        return bool(part.record.physical) and (not (application := _own(part)) or application.dying)
 
     def step(self, part: Part) -> None:
         tx, given, key = part.tx, part.properties, charm_key(part.properties)
@@ -54,6 +61,7 @@ class Charm(Behaviour):
         if not (name := part.record.physical):
             name = given.get("name") or part.path.replace("/", "-n").lower().replace("_", "-")
             applications.deploy(tx, Deployment(charm, name, units=0), meta)
+            tx.put(replace(tx.need(Application, name), part=part.id))
             part.amend(physical=name)
         if part.data.get("applied") != (
             wanted := [given, charm.sha256]
@@ -96,15 +104,22 @@ class Charm(Behaviour):
         )
 
     def delete(self, part: Part) -> None:
-        name, stack = part.record.physical, part.run.stack
-        if (part.record.retained and part.record.proven) or not (
-            application := part.tx.get(Application, name)
-        ):
+        tx, name, stack = part.tx, part.record.physical, part.run.stack
+        if not (application := _own(part)):
             return
-        force = stack.forced or not part.record.proven
+        if part.is_kept:
+            tx.put(replace(application, part=""))
+            return
+        fate, force = "destroy" if part.is_disposable else stack.fate, stack.forced or part.is_disposable
         if force or not application.dying:
-            removal.remove_applications(part.tx, [name], force, stack.fate == "destroy")
-        if part.tx.get(Application, name):
+            for held in (
+                held
+                for unit in tx.find(Unit, "application", name)
+                for held in tx.find(Storage, "unit", unit.id)
+            ):
+                tx.put(replace(held, fate=held.fate or fate))
+            removal.remove_applications(tx, [name], force, fate == "destroy")
+        if _own(part):
             raise Pending(f"{part.path} waits for application {name} to be removed")
 
     def reference(self, part: Part) -> str:
@@ -133,11 +148,11 @@ class Integration(Behaviour):
 
     def step(self, part: Part) -> None:
         if not part.record.physical:
-            first, second = part.properties["endpoints"]
+            first, second = map(str, part.properties["endpoints"])
             spelt = relations.integrate(part.tx, first, second)
             found = part.tx.find(Relation, "applications", first.partition(":")[0])
             part.amend(physical=next(one.id for one in found if str(one) == spelt))
 
     def delete(self, part: Part) -> None:
-        if part.tx.get(Relation, part.record.physical) and not part.record.retained:
+        if part.tx.get(Relation, part.record.physical) and not part.is_kept:
             removal.end_relation(part.tx, part.record.physical, part.run.stack.forced)

@@ -189,8 +189,11 @@ class Deployment(Behaviour):
         outputs = self._outputs(part)
         for one in self._config(part, part.properties).get("outputs") or ():
             if one.get("error_output") and outputs.get(one["name"]):
-                return f"{one['name']}: {outputs[one['name']]!s:.{limits.FAILURE_LINE_CHARACTERS}}"
-        last = " ".join(str(outputs["deploy_stderr"]).splitlines()[-3:])[-limits.FAILURE_LINE_CHARACTERS :]
+                said = part.run.scrub(str(outputs[one["name"]]))
+                return f"{one['name']}: {said[: limits.FAILURE_LINE_CHARACTERS]}"
+        last = " ".join(part.run.scrub(str(outputs["deploy_stderr"])).splitlines()[-3:])[
+            -limits.FAILURE_LINE_CHARACTERS :
+        ]
         return (
             f"its script ended with status {code}: {last}" if (code := outputs["deploy_status_code"]) else ""
         )

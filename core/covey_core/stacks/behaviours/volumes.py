@@ -26,7 +26,7 @@ def _storage_of(volume: Part) -> Storage | None:
 
 def needs_word(part: Part) -> bool:
     """Whether deleting it would destroy data that a user may count on."""
-    is_at_risk = part.record.type in VOLUMES and part.record.proven and not part.record.retained
+    is_at_risk = part.record.type in VOLUMES and not part.is_disposable and not part.record.retained
     return is_at_risk and bool((held := _storage_of(part)) and held.volume)
 
 
@@ -56,7 +56,7 @@ class Volume(Behaviour):
     def delete(self, part: Part) -> None:
         if held := _storage_of(part):
             fate = part.run.stack.fate if needs_word(part) else "destroy"
-            fate = "" if part.record.retained and part.record.proven else fate
+            fate = "" if part.is_kept else fate
             part.tx.put(replace(held, stack="", fate=fate))  # with no fate it stays, as the model's own
             storage.let_go(part.tx, held.id)
         if (held := part.tx.get(Storage, part.record.physical)) and held.fate:
@@ -84,6 +84,13 @@ class Attachment(Behaviour):
         volume, held, machine, location = self._wanted(part)
         if (other := part.run.holders.setdefault(volume.id, part)) is not part:
             raise Refused(f'"{other.path}" attaches the same volume, which cannot be shared')
+        if (other := part.run.holders.setdefault(f"{machine} {location}", part)) is not part:
+            raise Refused(f'"{other.path}" has the same mount point on that server')
+        for former in part.tx.find(Storage, "machine", machine):  # such as the volume that this one replaces
+            if former.location == location and former.id != held.id and not part.tx.is_trial:
+                if not former.stack:
+                    raise Refused(f"{former.unit} has storage at {location} on that server")
+                self._detach(part, former)
         if held.machine and (held.machine, held.location, held.leaving) != (machine, location, False):
             self._detach(part, held)
         if not held.machine:

@@ -38,7 +38,7 @@ class WaitCondition(Behaviour):
             return
         given, signals = part.properties, self._signals(part)
         for failed in (one for one in signals.values() if one["status"] == "FAILURE"):
-            raise CoveyError(f"it was signalled a failure: {failed['reason']:.200}")
+            raise CoveyError(f"it was signalled a failure: {part.run.scrub(failed['reason']):.200}")
         if len(signals) < given["count"]:
             if part.tx.now >= (deadline := part.record.since + given["timeout"]):
                 raise TimedOut(f"{len(signals)} of {given['count']} signals came in {given['timeout']:g} s")
