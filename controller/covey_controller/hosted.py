@@ -10,7 +10,7 @@ from covey_controller.sessions import Sessions
 from covey_controller.store.shelves import Archives, Log, Outputs, Shelf
 from covey_controller.store.store import Scope, Store
 from covey_core.errors import Unavailable
-from covey_core.records import Machine, Model, Storage
+from covey_core.records import Machine, Model, NetworkObject, Storage
 from covey_core.state import Transaction
 
 T = TypeVar("T")
@@ -66,7 +66,8 @@ class HostedModel:
         """Not while a sweep or a creation could miss a resource, because of its tags."""
         if self.cloud_is_closed or not self.record.retagging:
             return not self.cloud_is_closed
-        thing = self.records.get(Machine, key) or self.records.get(Storage, key)
+        get = self.records.get
+        thing = get(Machine, key) or get(Storage, key) or get(NetworkObject, key)
         return bool(thing and self.untagged is not None and not {"", thing.creation} & self.untagged)
 
     async def check_here(self) -> None:

@@ -21,6 +21,7 @@ from covey_controller.reconcilers.doorman import Doorman
 from covey_controller.reconcilers.elector import Elector
 from covey_controller.reconcilers.firewaller import Firewaller
 from covey_controller.reconcilers.loop import Reconciler
+from covey_controller.reconcilers.networker import Networker
 from covey_controller.reconcilers.provisioner import Provisioner
 from covey_controller.reconcilers.pruner import prune_forever
 from covey_controller.reconcilers.retagger import Retagger
@@ -53,6 +54,7 @@ _RECHECK_SECONDS = 0.01
 _RECONCILERS: tuple[type[Reconciler], ...] = (
     Doorman,
     Storekeeper,
+    Networker,
     Firewaller,
     Elector,
     Timekeeper,
@@ -165,6 +167,7 @@ class Runtime:
             created=time.time(),
             pools=dict(provider.pools),
             has_firewall=type(provider).set_ingress is not Provider.set_ingress,
+            has_networks=type(provider).set_network_object is not Provider.set_network_object,
             makes_machines=provider.makes_machines,
             makes_containers=provider.makes_containers,
         )

@@ -1,6 +1,7 @@
 """What clouds and the controller say to each other about resources."""
 
 from collections.abc import Collection, Mapping
+from typing import Literal
 
 from msgspec import Struct
 
@@ -131,6 +132,18 @@ class Instance(Struct, frozen=True, omit_defaults=True):
     @property
     def reachable_at(self) -> str:
         return self.public_address or self.address
+
+
+NetworkKind = Literal["network", "subnet", "router", "router-interface", "port", "floating-ip"]
+
+
+class NetworkFacts(Struct, frozen=True, omit_defaults=True):
+    """A network, or something on one, as its cloud made it."""
+
+    id: str
+    addresses: dict[str, str] = {}
+    """Each with the id of its subnet, where that is known."""
+    mac: str = ""
 
 
 class AgentConfig(Struct, frozen=True):

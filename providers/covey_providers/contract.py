@@ -11,7 +11,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Iterable, Mapping, Sequence
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from msgspec import Struct
 
@@ -25,6 +25,8 @@ from covey_core.cloud import (
     CloudAccess,
     Ingress,
     Instance,
+    NetworkFacts,
+    NetworkKind,
     Resource,
 )
 from covey_core.constraints import Constraints, spell_constraints
@@ -56,6 +58,8 @@ class MachineSpec(Struct, frozen=True):
     """Refuse those that would make the machine useless. Name others that are not met in `Instance.remark`."""
     host: Instance | None = None
     """For a container, the machine that it belongs to."""
+    ports: tuple[str, ...] = ()
+    """The ids of ports from `set_network_object`, in order, to use in place of the usual network."""
 
     def remark(self, applied: Iterable[str]) -> str:
         unmet = spell_constraints(
@@ -71,6 +75,8 @@ class Provider(ABC):
     """The keys that it reads in a cloud's `config`."""
     pools: Mapping[str, tuple[StorageKind, ...]] = {}
     """Storage pools, the default first, with what each holds. With any, write the volume methods."""
+    deleted_first: tuple[str, ...] = ("machine",)
+    """Kinds of resource that hold others, in the order in which a sweep takes them."""
     runs_user_data = True
     awaits_user_data = False
     """Whether `start_machine` runs the user data itself, and fails if that does."""
@@ -165,6 +171,17 @@ class Provider(ABC):
         """Takes Covey's tags off a detached volume, and leaves its data in the cloud."""
         raise NotImplementedError
 
+    async def set_network_object(
+        self, tags: Mapping[str, str], kind: NetworkKind, fields: Mapping[str, Any]
+    ) -> NetworkFacts:
+        """Makes it, or finds it by its tags and changes it. For a cloud whose users may make networks.
+
+        The fields are Neutron's, and those that end in `_id` name what this method has made. `network` is
+        the name or id of any other network: empty for the usual one, and None for a router with no gateway.
+        Each of a port's `fixed_ips` has a `subnet` of its network and an `ip_address`; either may be empty.
+        """
+        raise NotImplementedError
+
     async def run(self, instance: Instance, script: str, stdin: Path | None = None) -> None:
         """Runs a shell script as root. Without this, bootstrap makes its own way in through user data."""
         raise NoWayIn(f"Covey cannot run commands on {instance.id}")
@@ -190,9 +207,9 @@ class Provider(ABC):
         What carries `MOVE_TAG` may by now be another controller's, and stays unless the tags name that too.
         """
         found = [one for one in await self._carrying(tags) if MOVE_TAG in tags or MOVE_TAG not in one.tags]
-        # Machines first, since they hold the rest.
-        await _all(self.delete(one) for one in found if one.kind == "machine")
-        rest = (one for one in found if one.kind != "machine")
+        for kind in self.deleted_first:
+            await _all(self.delete(one) for one in found if one.kind == kind)
+        rest = (one for one in found if one.kind not in self.deleted_first)
         await _all((self.release if keep_data and one.kind == "volume" else self.delete)(one) for one in rest)
 
     async def amend(self, tags: Mapping[str, str], changes: Mapping[str, str | None]) -> None:

@@ -63,6 +63,24 @@ class User:
     def groups(self):
         return [group for group in self.all("neutron/security-groups") if group["name"] != "default"]
 
+    def holdings(self):
+        kinds = "floatingips", "ports", "networks", "subnets", "routers"
+        found = [one for kind in kinds for one in self.all(f"neutron/{kind}")]
+        volumes = self("GET", f"cinder/{self.project}/volumes")["volumes"]
+        return {one["id"] for one in (*self.servers(), *self.groups(), *found, *volumes)}
+
+    def openings(self, server):
+        """The TCP ports that are open on every one of its interfaces."""
+        groups = {group["id"]: group["security_group_rules"] for group in self.groups()}
+
+        def of(port):
+            rules = (rule for id in port["security_groups"] for rule in groups[id] if rule["port_range_min"])
+            return {
+                one for rule in rules for one in range(rule["port_range_min"], rule["port_range_max"] + 1)
+            }
+
+        return set.intersection(*map(of, self("GET", f"neutron/ports?device_id={server}")["ports"]))
+
     def add_network(self, name, cidr, **fields):
         network = self.make("neutron/networks", name=name, **fields)["id"]
         return network, self.make("neutron/subnets", network_id=network, cidr=cidr, ip_version=4)["id"]

@@ -56,16 +56,6 @@ def test_two_users_share_one_project(operator, member, route, users, lxd, tmp_pa
             operator("GET", f"nova/servers/{id}")["server"]["OS-EXT-SRV-ATTR:user_data"]
         ).decode()
 
-    def holdings():
-        found = *member.servers(), *member.groups(), *member.all("neutron/floatingips")
-        return {one["id"] for one in (*found, *member.all("neutron/ports"))}
-
-    def openings(id):
-        (port,) = member("GET", f"neutron/ports?device_id={id}")["ports"]
-        groups = (group for group in member.groups() if group["id"] in port["security_groups"])
-        rules = (rule for group in groups for rule in group["security_group_rules"] if rule["port_range_min"])
-        return {port for rule in rules for port in range(rule["port_range_min"], rule["port_range_max"] + 1)}
-
     with standing_in(lxd, addresses, user_data, route):
         access = member.access(network="lab", external_network="doorstep")
-        two_users_share(users, lxd, access, tmp_path, holdings, openings)
+        two_users_share(users, lxd, access, tmp_path, member.holdings, member.openings)

@@ -23,7 +23,16 @@ from covey_core.commands import clouds, machines, users
 from covey_core.documents.details import CloudInfo
 from covey_core.errors import Denied, Refused, abridge
 from covey_core.permissions import credential_subject, may
-from covey_core.records import CloudEntry, Controller, CredentialEntry, Machine, Model, ModelEntry, Storage
+from covey_core.records import (
+    CloudEntry,
+    Controller,
+    CredentialEntry,
+    Machine,
+    Model,
+    ModelEntry,
+    NetworkObject,
+    Storage,
+)
 from covey_core.state import Transaction
 from covey_proto import client_pb2 as pb
 from covey_providers.contract import provider_class
@@ -157,7 +166,7 @@ async def _resources(runtime: Runtime, model: str, orphans: bool) -> list[Resour
     # After the cloud has answered, so that nothing made meanwhile passes for an orphan.
     copies: dict[str, HostedModel | Dormant] = {**runtime.models, **runtime.moves.dormant} if orphans else {}
     known = {
-        uuid: {"", *(m.creation for m in records.all(Machine)), *(s.creation for s in records.all(Storage))}
+        uuid: {"", *(one.creation for one in records if isinstance(one, Machine | Storage | NetworkObject))}
         for uuid, copy in copies.items()
         if (records := copy.scope.committed)
     }

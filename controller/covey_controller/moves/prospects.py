@@ -9,7 +9,7 @@ from covey_core.cloud import CREATION_TAG, Resource
 from covey_core.commands import departures
 from covey_core.lookups import in_order
 from covey_core.moves import Manifest
-from covey_core.records import Machine, Storage
+from covey_core.records import Machine, NetworkObject, Storage
 from covey_core.state import Records
 
 if TYPE_CHECKING:
@@ -44,7 +44,8 @@ def creations(records: Records, dying: bool = False) -> dict[str, str]:
         for held in records.all(Storage)
         if held.volume and held.machine in made and (dying or not held.fate)
     )
-    things: list[Machine | Storage] = [*made.values(), *volumes]
+    wiring = (one for one in records.all(NetworkObject) if one.facts and not one.dying)
+    things: list[Machine | Storage | NetworkObject] = [*made.values(), *volumes, *wiring]
     return {one.creation: f"{one.kind} {one.id}" for one in things}
 
 

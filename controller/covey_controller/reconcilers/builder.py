@@ -6,10 +6,20 @@ import time
 from covey_controller.hosted import HostedModel
 from covey_controller.reconcilers.loop import Reconciler
 from covey_core.lookups import charm_of
-from covey_core.records import Application, Machine, Model, Relation, Stack, StackResource, Storage, Task
+from covey_core.records import (
+    Application,
+    Machine,
+    Model,
+    NetworkObject,
+    Relation,
+    Stack,
+    StackResource,
+    Storage,
+    Task,
+)
 from covey_core.state import Change, Transaction
 
-_AWAITED = (Application, Machine, Relation, StackResource, Storage, Task)
+_AWAITED = (Application, Machine, NetworkObject, Relation, StackResource, Storage, Task)
 
 
 class Builder(Reconciler):

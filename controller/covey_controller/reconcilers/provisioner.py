@@ -14,7 +14,7 @@ from covey_core.commands.clouds import bury
 from covey_core.containers import in_lxd
 from covey_core.errors import NotFound, Refused
 from covey_core.lookups import charm_of, in_order
-from covey_core.records import Machine, Model, Storage, Unit
+from covey_core.records import Machine, Model, NetworkObject, Storage, Unit
 from covey_core.reports.blockers import holders_of
 from covey_core.state import Change, Transaction
 from covey_providers.contract import MachineSpec, Provider
@@ -113,6 +113,7 @@ class Provisioner(Reconciler):
             machine.base or next(declared, None),
             constraints,
             host.instance if host else None,
+            tuple(facts.id for id in machine.interfaces if (facts := records.need(NetworkObject, id).facts)),
         )
 
     async def _look_after(self, provider: Provider, instance: Instance) -> Instance:

@@ -13,7 +13,16 @@ from covey_core.errors import AlreadyExists, Refused, abridge
 from covey_core.model_config import model_options, revise_model_config
 from covey_core.names import check_name
 from covey_core.options import Value
-from covey_core.records import Application, CloudEntry, Controller, Machine, Model, ModelEntry, Storage
+from covey_core.records import (
+    Application,
+    CloudEntry,
+    Controller,
+    Machine,
+    Model,
+    ModelEntry,
+    NetworkObject,
+    Storage,
+)
 from covey_core.records.offers import Outbound, Saas
 from covey_core.specs import Fate
 from covey_core.state import Records, Transaction
@@ -77,7 +86,10 @@ def abandon_model(tx: Transaction) -> list[str]:
         f"machine {m.id}: {m.instance.id if m.instance else 'perhaps never made'}" for m in tx.all(Machine)
     ]
     left += [f"storage {held.id}: {held.volume or 'perhaps never made'}" for held in tx.all(Storage)]
-    for record in (*tx.all(Machine), *tx.all(Storage)):
+    left += [
+        f"{one.type}: {one.facts.id if one.facts else 'perhaps never made'}" for one in tx.all(NetworkObject)
+    ]
+    for record in (*tx.all(Machine), *tx.all(Storage), *tx.all(NetworkObject)):
         tx.drop(type(record), record.id)
     tx.put(replace(tx.only(Model), abandoned=True, retagging=False))
     return left
@@ -112,10 +124,13 @@ def _empty(tx: Transaction, force: bool, fate: Fate) -> None:
     for machine in tx.all(Machine):
         tx.put(replace(machine, forced=force))
         removal.release_machine(tx, machine.id)
+    for one in tx.all(NetworkObject):
+        tx.put(replace(one, dying=True))
 
 
 def is_empty(records: Records) -> bool:
-    if any(records.count(kind) for kind in (Application, Storage, Outbound)) or records.count(Machine) > 1:
+    kinds = Application, Storage, NetworkObject, Outbound
+    if any(records.count(kind) for kind in kinds) or records.count(Machine) > 1:
         return False
     return all(machine.role == "controller" for machine in records.all(Machine))
 

@@ -19,6 +19,7 @@ from covey_core.records.directory import (
 )
 from covey_core.records.models import Machine, Model
 from covey_core.records.moves import Arrival, Departure
+from covey_core.records.networks import NetworkObject
 from covey_core.records.offers import Offer
 from covey_core.records.relations import Bag, Relation, RelationEnd, bag_id
 from covey_core.records.secrets import Grant, Revision, Secret, SecretContent, Tracker, content_id
@@ -46,6 +47,7 @@ __all__ = [
     "Machine",
     "Model",
     "ModelEntry",
+    "NetworkObject",
     "Offer",
     "Permit",
     "Receipt",

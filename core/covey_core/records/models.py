@@ -41,6 +41,7 @@ class Model(Record, frozen=True, kw_only=True):
     pools: dict[str, tuple[StorageKind, ...]] = {}
     """The cloud's storage pools, the default first, with what each can hold."""
     has_firewall: bool = False
+    has_networks: bool = False
     makes_machines: bool = True
     makes_containers: bool = True
     dying: bool = False
@@ -56,7 +57,7 @@ class Machine(Record, frozen=True, kw_only=True):
     """Its id is a number, or for a container, HOST/TYPE/NUMBER."""
 
     kind: ClassVar = "machine"
-    indexes: ClassVar = ("host",)
+    indexes: ClassVar = ("host", "interfaces")
     creation: str
     """Stored before the cloud is called and tagged on the instance, so a retry finds it."""
     since: float
@@ -78,6 +79,8 @@ class Machine(Record, frozen=True, kw_only=True):
     """STACK/PATH of the server that it is. It then goes with that, and not with its last unit."""
     openings: tuple[Ingress, ...] = ()
     """What that server's security groups let in."""
+    interfaces: tuple[str, ...] = ()
+    """The network objects that are that server's ports. With none, it is on the cloud's usual network."""
     forced: bool = False
     """Whether its removal goes ahead even if its agent cannot be reached."""
     dying: bool = False

@@ -4,5 +4,5 @@ from covey_core.records import Model
 
 
 def capabilities_of(model: Model) -> frozenset[str]:
-    able = {"machines": model.makes_machines, "volumes": bool(model.pools)}
+    able = {"machines": model.makes_machines, "volumes": bool(model.pools), "networks": model.has_networks}
     return frozenset(name for name, has in able.items() if has)

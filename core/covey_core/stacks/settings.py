@@ -11,7 +11,9 @@ from covey_core.names import is_number
 T = TypeVar("T")
 
 DEFAULT = "default"
-DEFAULT_QUOTA = "resources=200 servers=5 volumes=10 volume-gib=100"
+DEFAULT_QUOTA = (
+    "resources=200 servers=5 volumes=10 volume-gib=100 networks=2 routers=1 ports=20 floating-ips=2"
+)
 _USUAL_FLAVORS = (
     "m1.tiny: cores=1 mem=512M; m1.small: cores=1 mem=2G; m1.medium: cores=2 mem=4G; "
     "m1.large: cores=4 mem=8G; m1.xlarge: cores=8 mem=16G"
@@ -26,8 +28,8 @@ def images(text: str) -> dict[str, tuple[Base | None, Constraints]]:
     return _entries("image-map", f"{DEFAULT}: {DEFAULT}; {text}", image)
 
 
-def networks(text: str) -> dict[str, str]:
-    return _entries("network-map", f"{DEFAULT}: {DEFAULT}; {text}", _network)
+def networks(text: str, only_given: bool = False) -> dict[str, str]:
+    return _entries("network-map", text if only_given else f"{DEFAULT}: {DEFAULT}; {text}", str)
 
 
 def image(text: str) -> tuple[Base | None, Constraints]:
@@ -78,9 +80,3 @@ def _entries(option: str, text: str, parse: Callable[[str], T]) -> dict[str, T]:
 
 def _constraints(text: str) -> Constraints:
     return {} if text == DEFAULT else parse_constraints(text)
-
-
-def _network(text: str) -> str:
-    if text != DEFAULT:
-        raise Invalid(f'machines have only the cloud\'s own network, which is "{DEFAULT}"')
-    return text

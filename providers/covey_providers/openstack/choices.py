@@ -10,6 +10,7 @@ from covey_core.charm import Base
 from covey_core.constraints import Constraints
 from covey_core.errors import NotFound, Refused, abridge, suggest
 from covey_providers.libraries import architecture_named
+from covey_providers.openstack import marks
 from covey_providers.openstack.api import Api
 from covey_providers.sizing import Size, smallest_fitting
 
@@ -64,12 +65,15 @@ async def zone(api: Api, wanted: Sequence[str]) -> str:
     raise Refused(f"no zone is available among {abridge(wanted)}{suggest(wanted[0], available)}")
 
 
-async def network(api: Api) -> str:
-    networks = await api.neutron.all("/networks", "networks")
+async def network(api: Api, named: str = "") -> str:
+    """Never one that Covey made, which is some stack's own whatever its name."""
+    networks = [
+        one for one in await api.neutron.all("/networks", "networks") if not marks.in_description(one)
+    ]
     usable = [one for one in networks if one["subnets"] and one.get("port_security_enabled", True)]
     # Some clouds put machines straight on a shared external network.
     fitting = [one for one in usable if not one.get("router:external")] or [n for n in usable if n["shared"]]
-    chosen = _one(api, "network", networks, fitting)
+    chosen = _one(api, "network", named, networks, fitting)
     if chosen not in usable:
         raise Refused(
             f'network "{_label(chosen)}" needs a subnet and port security; '
@@ -78,14 +82,23 @@ async def network(api: Api) -> str:
     return str(chosen["id"])
 
 
-async def external_network(api: Api) -> str:
+async def external_network(api: Api, named: str = "") -> str:
     networks = [one for one in await api.neutron.all("/networks", "networks") if one.get("router:external")]
-    return str(_one(api, "external-network", networks, networks)["id"])
+    return str(_one(api, "external-network", named, networks, networks)["id"])
 
 
-def _one(api: Api, key: str, networks: Sequence[Any], fitting: Sequence[Any]) -> Any:
-    """The network that the cloud's config names under the key; or else the only fitting one."""
-    if named := api.access.cloud.config.get(key):
+async def subnet(api: Api, network: str, named: str) -> str:
+    subnets = await api.neutron.all("/subnets", "subnets", network_id=network)
+    fitting = [one for one in subnets if named in (one["id"], one["name"])]
+    if len(fitting) != 1:
+        raise NotFound(f'its network has no single subnet "{named}"{suggest(named, map(_label, subnets))}')
+    return str(fitting[0]["id"])
+
+
+def _one(api: Api, key: str, named: str, networks: Sequence[Any], fitting: Sequence[Any]) -> Any:
+    """The named network; or that which the cloud's config has under the key; or the only fitting one."""
+    where = "network-map" if named else f"{key} in the cloud's config"
+    if named := named or api.access.cloud.config.get(key, ""):
         fitting = [one for one in networks if named in (one["id"], one["name"])]
         if not fitting:
             raise NotFound(
@@ -95,7 +108,7 @@ def _one(api: Api, key: str, networks: Sequence[Any], fitting: Sequence[Any]) ->
         raise Refused(f"the project has no usable {key}; make one, or ask the cloud's operator")
     if len(fitting) > 1:
         options = abridge(sorted(one["id"] if named else _label(one) for one in fitting))
-        raise Refused(f"several networks fit; set {key} in the cloud's config to one of {options}")
+        raise Refused(f"several networks fit; set {where} to one of {options}")
     return fitting[0]
 
 

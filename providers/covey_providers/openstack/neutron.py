@@ -6,9 +6,9 @@ from contextlib import suppress
 from ipaddress import ip_network
 from typing import Any, NamedTuple
 
-from covey_core.cloud import Ingress, Resource, lasting
+from covey_core.cloud import Ingress, NetworkFacts, Resource, lasting
 from covey_core.errors import NotFound
-from covey_providers.openstack import marks
+from covey_providers.openstack import choices, marks
 from covey_providers.openstack.api import Api, Conflict
 
 
@@ -49,16 +49,20 @@ class Marked:
                 await self._neutron.call(method, path, **options)
 
     async def _list(self, **query: str) -> list[Any]:
-        return await self._neutron.all(
-            self._path, f"{self._key}s", project_id=await self._api.project(), **query
-        )
+        project = await self._api.project()
+        try:
+            return await self._neutron.all(self._path, f"{self._key}s", project_id=project, **query)
+        except NotFound:
+            if self._key in ("router", "floatingip"):  # a cloud may have no such thing
+                return []
+            raise
 
     async def _exactly(self, tags: Mapping[str, str]) -> list[Any]:
         """Oldest first."""
         ours = (one for one in await self._list() if lasting(marks.in_description(one)) == lasting(tags))
         return sorted(ours, key=lambda one: (one["created_at"], one["id"]))
 
-    async def _ensure(self, tags: Mapping[str, str], **fields: str) -> Any:
+    async def _ensure(self, tags: Mapping[str, str], **fields: Any) -> Any:
         """The one with just these tags. Duplicates, which lost replies leave, go unless they are in use."""
         if not (found := await self._exactly(tags)):
             request = {self._key: fields | {"description": marks.description(tags)}}
@@ -68,6 +72,13 @@ class Marked:
             with suppress(Conflict):
                 await self.delete(self._resource(duplicate))
         return found[0]
+
+    async def _amend(self, found: Any, **fields: Any) -> Any:
+        """Sends only what differs, since Neutron refuses even to repeat a field that cannot change."""
+        if changes := {key: value for key, value in fields.items() if found.get(key) != value}:
+            path = f"{self._path}/{found['id']}"
+            return (await self._neutron.call("PUT", path, json={self._key: changes}))[self._key]
+        return found
 
     def _resource(self, found: Any) -> Resource:
         return Resource(self.kind, found["id"], marks.in_description(found))
@@ -127,18 +138,17 @@ class FloatingAddresses(Marked):
 
     async def give(self, tags: Mapping[str, str], network: str, port: str) -> None:
         found = await self._ensure(tags, floating_network_id=network, port_id=port)
-        if found["port_id"] != port:  # it was made for a server that has since failed
-            await self._neutron.call(
-                "PUT", f"{self._path}/{found['id']}", json={self._key: {"port_id": port}}
-            )
+        await self._amend(found, port_id=port)  # it may have been made for a server that has since failed
+
+    async def set(self, tags: Mapping[str, str], fields: Mapping[str, Any]) -> NetworkFacts:
+        network = await choices.external_network(self._api, fields["network"])
+        found = await self._amend(
+            await self._ensure(tags, floating_network_id=network), port_id=fields["port_id"]
+        )
+        return NetworkFacts(found["id"], {found["floating_ip_address"]: ""})
 
     async def of(self, port: str) -> str:
         return next((one["floating_ip_address"] for one in await self._list(port_id=port)), "")
-
-    async def _list(self, **query: str) -> list[Any]:
-        with suppress(NotFound):  # a cloud without routers has no such thing
-            return await super()._list(**query)
-        return []
 
 
 def _rule_for(ingress: Ingress) -> Rule:

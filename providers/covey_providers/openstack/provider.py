@@ -1,5 +1,6 @@
 """OpenStack. Each machine is a server in two security groups: its model's and its own."""
 
+import asyncio
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -10,18 +11,30 @@ from urllib.parse import urlsplit
 from msgspec.structs import replace
 
 from covey_core.charm import Base
-from covey_core.cloud import CONTROLLER_TAG, MODEL_TAG, CloudAccess, Ingress, Instance, Resource, lasting
+from covey_core.cloud import (
+    CONTROLLER_TAG,
+    MODEL_TAG,
+    CloudAccess,
+    Ingress,
+    Instance,
+    NetworkFacts,
+    NetworkKind,
+    Resource,
+    lasting,
+)
 from covey_core.errors import NotFound, Refused
 from covey_core.options import coerce
 from covey_providers.contract import DEFAULT_BASE, MachineSpec, Provider
 from covey_providers.libraries import host_architecture
 from covey_providers.openstack import choices
 from covey_providers.openstack.api import Api
+from covey_providers.openstack.networks import Networks, Ports, Routers, Subnets
 from covey_providers.openstack.neutron import FloatingAddresses, Groups, Marked
 from covey_providers.openstack.servers import Servers, resource_of
 from covey_providers.openstack.volumes import Volumes
 
 _PUBLIC = "allocate-public-ip"
+_FIRST_PORT = "first_port"
 _APPLIED = (_PUBLIC, "arch", "cores", "image-id", "instance-type", "mem", "root-disk", "zones")
 
 
@@ -32,6 +45,7 @@ class OpenStackProvider(Provider):
     }
     config_keys = ("network", "external-network", _PUBLIC)
     pools = {"cinder": ("filesystem", "block")}
+    deleted_first = ("machine", FloatingAddresses.kind, Ports.kind, Subnets.kind)
 
     def __init__(self, access: CloudAccess) -> None:
         super().__init__(access)
@@ -39,12 +53,15 @@ class OpenStackProvider(Provider):
         self._api = api = Api(access)
         self._servers, self._groups, self._floating = Servers(api), Groups(api), FloatingAddresses(api)
         self._volumes = Volumes(api)
-        self._kinds: dict[str, Servers | Marked | Volumes] = {
-            "machine": self._servers,
-            Groups.kind: self._groups,
-            FloatingAddresses.kind: self._floating,
-            Volumes.kind: self._volumes,
+        self._ports, networks, subnets, routers = Ports(api), Networks(api), Subnets(api), Routers(api)
+        self._others: list[Marked | Volumes] = [self._groups, self._floating, self._volumes, self._ports]
+        self._others += networks, subnets, routers
+        self._kinds: dict[str, Servers | Marked | Volumes] = {one.kind: one for one in self._others}
+        self._kinds["machine"] = self._servers
+        self._setters = {
+            one.kind: one.set for one in (networks, subnets, routers, self._ports, self._floating)
         }
+        self._setters["router-interface"] = self._ports.set_interface
 
     async def attach(self, controller: str) -> str:
         await self._api.nova.get("/limits")  # which also proves the region, and that Nova is new enough
@@ -61,7 +78,7 @@ class OpenStackProvider(Provider):
         else:
             known = await self._servers.create(spec.tags, await self._request_for(spec))
         server = await self._servers.settle(lasting(spec.tags), known)
-        port, _ = await self._port_of(server["id"])
+        port, _ = await self._port_of(server)
         if not port:
             raise Refused(f"server {server['id']} has no IPv4 address; give its network an IPv4 subnet")
         if outside:
@@ -77,15 +94,14 @@ class OpenStackProvider(Provider):
         return await self._instance(server)
 
     async def resources(self, tags: Mapping[str, str]) -> list[Resource]:
-        found = [
-            *map(resource_of, await self._servers.carrying(tags)),
-            *await self._groups.resources(),
-            *await self._floating.resources(),
-            *await self._volumes.resources(),
-        ]
+        found = list(map(resource_of, await self._servers.carrying(tags)))
+        for listing in await asyncio.gather(*(kind.resources() for kind in self._others)):
+            found += listing
         return [resource for resource in found if resource.carries(tags)]
 
     async def delete(self, resource: Resource) -> None:
+        if resource.kind == Groups.kind:
+            await self._ports.leave(resource)
         await self._kinds[resource.kind].delete(resource)
 
     async def retag(self, resource: Resource, tags: Mapping[str, str]) -> None:
@@ -93,6 +109,11 @@ class OpenStackProvider(Provider):
 
     async def set_ingress(self, tags: Mapping[str, str], instance: str, rules: Sequence[Ingress]) -> None:
         await self._groups.set_ingress(tags, rules)
+
+    async def set_network_object(
+        self, tags: Mapping[str, str], kind: NetworkKind, fields: Mapping[str, Any]
+    ) -> NetworkFacts:
+        return await self._setters[kind](tags, fields)
 
     async def create_volume(self, tags: Mapping[str, str], pool: str, size: int, instance: Instance) -> str:
         return await self._volumes.create(tags, size, instance.zone)
@@ -121,14 +142,15 @@ class OpenStackProvider(Provider):
             "name": spec.hostname,
             "imageRef": image["id"],
             "flavorRef": await choices.flavor(api, image, wanted),
-            "networks": [{"uuid": await choices.network(api)}],
+            "networks": [{"port": id} for id in spec.ports] or [{"uuid": await choices.network(api)}],
             "user_data": b64encode(spec.user_data.encode()).decode(),
             # The server may outlive its image.
             "metadata": {
                 "os_distro": image.get("os_distro", base.name),
                 "os_version": image.get("os_version", base.channel),
                 "arch": arch,
-            },
+            }
+            | ({_FIRST_PORT: spec.ports[0]} if spec.ports else {}),
         }
         if isinstance(zones := wanted.get("zones"), list):
             request["availability_zone"] = await choices.zone(api, zones)
@@ -137,19 +159,22 @@ class OpenStackProvider(Provider):
             await self._groups.shared(model, spec.hostname.rpartition("-")[0] or spec.hostname),
             await self._groups.own(spec.tags, spec.hostname),
         )
+        for port in spec.ports:
+            await self._ports.join(port, groups)
         return request | {"security_groups": [{"name": id} for id in groups]}  # Nova takes ids as names
 
-    async def _port_of(self, server: str) -> tuple[Any, Any]:
+    async def _port_of(self, server: Any) -> tuple[Any, Any]:
         """Its first port with an IPv4 address, and that address. Nova's own copy of these can lag."""
-        ports = await self._api.neutron.all("/ports", "ports", device_id=server)
-        for port in sorted(ports, key=lambda one: one["created_at"]):
+        ports = await self._api.neutron.all("/ports", "ports", device_id=server["id"])
+        first = server["metadata"].get(_FIRST_PORT)
+        for port in sorted(ports, key=lambda one: (one["id"] != first, one["created_at"])):
             for fixed in port["fixed_ips"]:
                 if ip_address(fixed["ip_address"]).version == 4:
                     return port, fixed
         return {}, {}
 
     async def _instance(self, server: Any) -> Instance:
-        port, fixed = await self._port_of(server["id"])
+        port, fixed = await self._port_of(server)
         subnets = await self._api.neutron.all("/subnets", "subnets", id=fixed["subnet_id"]) if port else []
         facts = server["metadata"]
         return Instance(

@@ -5,6 +5,7 @@ from covey_core.stacks.behaviours import (  # noqa: F401
     deployments,
     networks,
     servers,
+    subnets,
     values,
     volumes,
     waits,

@@ -1,22 +1,25 @@
-"""Security groups, ports and floating addresses, on a cloud's one network."""
+"""Security groups, ports and floating addresses.
 
-from collections.abc import Iterator
+On a cloud without networks, the last two stand for a server's own interface and address.
+"""
+
+from collections.abc import Collection, Iterator
 from ipaddress import ip_network
 from typing import Any, NamedTuple
 
 from covey_core.cloud import Ingress, Instance
+from covey_core.commands.networks import declare
 from covey_core.errors import Invalid, Refused
 from covey_core.ports import PortRange
+from covey_core.records import NetworkObject
 from covey_core.stacks import settings
-from covey_core.stacks.behaviours.servers import SERVERS, instance_of
-from covey_core.stacks.parts import LATER, Behaviour, Part, behaviour
+from covey_core.stacks.behaviours import wiring
+from covey_core.stacks.behaviours.servers import SERVERS, addresses_of, await_cloud, instance_of
+from covey_core.stacks.behaviours.subnets import Wired
+from covey_core.stacks.behaviours.wiring import ASSOCIATION, FLOATING, PORT, SUBNET, cloud_id, object_of
+from covey_core.stacks.parts import LATER, Behaviour, Part, Pending, behaviour
 
 _GROUPS = "OS::Neutron::SecurityGroup", "AWS::EC2::SecurityGroup"
-_PORT, _FLOATING, _ASSOCIATION = (
-    "OS::Neutron::Port",
-    "OS::Neutron::FloatingIP",
-    "OS::Neutron::FloatingIPAssociation",
-)
 _PROTOCOLS = {"6": "tcp", "17": "udp", "1": "icmp"}
 _ANY = (None, "", "-1", "any")
 
@@ -34,9 +37,9 @@ def openings_of(server: Part) -> tuple[Ingress, ...]:
     rules = [rule for group in _groups_of(server) for rule in _rules(group)]
     members: dict[str, list[str]] = {rule.group: [] for rule in rules if rule.group}
     for other in server.run.of_type(*SERVERS) if members else ():
-        if instance := instance_of(other):
+        for address in addresses_of(other):
             for group in _groups_of(other):
-                members.get(group.id, []).append(f"{instance.address}/32")
+                members.get(group.id, []).append(str(ip_network(address)))
     found = {
         Ingress(p, cidr)
         for rule in rules
@@ -47,7 +50,7 @@ def openings_of(server: Part) -> tuple[Ingress, ...]:
 
 
 def _groups_of(server: Part) -> Iterator[Part]:
-    ports = (server.run.find(server, id, "port", [_PORT]) for id in server.data.get("ports", ()))
+    ports = (server.run.find(server, id, "port", [PORT]) for id in server.data.get("ports", ()))
     for holder in (server, *ports):
         for name in holder.data.get("groups", ()):
             if name != settings.DEFAULT:
@@ -126,56 +129,133 @@ def _instance_behind(part: Part, port: str) -> Instance | None:
     return None
 
 
-@behaviour(_PORT)
-class Port(Behaviour):
-    """It stands for a server's own interface, so it has an address only once that server runs."""
+@behaviour(PORT)
+class Port(Wired):
+    def must_replace(self, part: Part, properties: dict[str, Any], changed: Collection[str]) -> bool:
+        return part.run.model.has_networks and ("network" in changed or "fixed_ips" in changed)
+
+    def usage(self, part: Part) -> dict[str, int]:
+        return {"ports": int(part.run.model.has_networks)}
 
     def step(self, part: Part) -> None:
         given = part.properties
-        name = given["network"]
+        part.data |= {"network": given["network"], "groups": given.get("security_groups") or []}
+        if part.run.model.has_networks:
+            self.arrive(part, wiring.plug(part, part.id, given["network"], given["fixed_ips"] or ()))
+            return
         for subnet in filter(None, (one["subnet"] for one in given["fixed_ips"] or ())):
             part.remark(f'its address is on the cloud\'s own network, and not in a subnet "{subnet}"')
-        settings.look_up("network", name, settings.networks(part.run.config["network-map"]))
-        part.data |= {"network": name, "groups": given.get("security_groups") or []}
+        wiring.mapped(part, given["network"])
+
+    def settle(self, part: Part) -> None:
+        wiring.keep_route(part, [part.id])
 
     def attribute(self, part: Part, name: str) -> Any:
         if name not in ("fixed_ips", "mac_address"):
-            return {"network_id": part.data["network"], "status": "ACTIVE"}.get(
-                name, part.properties.get(name)
-            )
-        instance = _instance_behind(part, part.id)
-        address, mac = (instance.address, instance.mac) if instance else (LATER, LATER)
-        return mac if name == "mac_address" else [{"ip_address": address, "subnet_id": part.data["network"]}]
+            return part.data["network"] if name == "network_id" else part.properties.get(name)
+        if not (port := object_of(part)):
+            instance = _instance_behind(part, part.id)
+            address, mac = (instance.address, instance.mac) if instance else (LATER, LATER)
+            listed = [{"ip_address": address, "subnet_id": part.data["network"]}]
+        else:
+            own = {
+                cloud_id(part.run.find(part, id, "subnet", [SUBNET])): id
+                for id in port.uses[1:]
+                if part.run.has(id)
+            }
+            mac = port.facts.mac if port.facts else part.later("its port")
+            listed = [
+                {"ip_address": address, "subnet_id": own.get(subnet, subnet)}
+                for address, subnet in wiring.addresses_of(part, part.id).items()
+            ]
+        return mac if name == "mac_address" else listed
 
 
-@behaviour(_FLOATING)
-class FloatingIp(Behaviour):
-    """It stands for the address at which its server is reached, which the cloud gives when it makes that."""
+def floating_address(user: Part, port: str) -> str:
+    found = (object_of(one) for one in user.run.of_type(FLOATING) if _port_of(one) == port)
+    return next((address for one in found if one and one.facts for address in one.facts.addresses), "")
+
+
+def _port_of(floating: Part) -> str:
+    ties = (one.properties for one in floating.run.of_type(ASSOCIATION))
+    tied = (tie["port_id"] for tie in ties if tie["floatingip_id"] == floating.id)
+    return str(next(tied, floating.properties.get("port_id") or ""))
+
+
+def _point(floating: Part, network: str, port: Part | None) -> NetworkObject:
+    """A port has one floating address, so one that is being replaced must let go."""
+    tx = floating.tx
+    for other in tx.find(NetworkObject, "uses", port.id) if port else ():
+        if other.id != floating.id:
+            declare(tx, other.id, other.type, other.fields | {"port_id": None})
+    fields = {"network": network, "port_id": cloud_id(port) if port else None}
+    return declare(tx, floating.id, "floating-ip", fields, (port.id,) if port else ())
+
+
+@behaviour(FLOATING)
+class FloatingIp(Wired):
+    def must_replace(self, part: Part, properties: dict[str, Any], changed: Collection[str]) -> bool:
+        return part.run.model.has_networks and "floating_network" in changed
+
+    def usage(self, part: Part) -> dict[str, int]:
+        return {"floating-ips": int(part.run.model.has_networks)}
 
     def step(self, part: Part) -> None:
-        if port := part.properties.get("port_id"):
-            part.run.claim(part, port, "port", [_PORT])
-        part.remark(
-            "no address is allocated: it is its server's public one (see allocate-public-ip), or else its own"
-        )
+        given = part.properties
+        port = part.run.claim(part, given["port_id"], "port", [PORT]) if given["port_id"] else None
+        if not part.run.model.has_networks:
+            part.remark(
+                "no address is allocated: it is its server's public one (see allocate-public-ip), "
+                "or else its own"
+            )
+        elif port or not part.data.get("association"):  # else that says where it leads, and waits for it
+            part.data["association"] = ""
+            network = wiring.mapped(part, given["floating_network"], external=True)
+            self.arrive(part, _point(part, network, port))
+
+    def settle(self, part: Part) -> None:
+        if not part.run.model.has_networks:
+            return
+        ties = [one for one in part.run.of_type(ASSOCIATION) if one.properties["floatingip_id"] == part.id]
+        if len(ties) + bool(part.properties["port_id"]) > 1:
+            raise Refused(f'"{part.path}" is given to more than one port')
+        for other in part.run.of_type(FLOATING) if (port := _port_of(part)) else ():
+            if other is not part and _port_of(other) == port:
+                raise Refused(f'"{part.path}" and "{other.path}" are given to the same port')
 
     def attribute(self, part: Part, name: str) -> Any:
-        ties = (
-            one.properties
-            for one in part.run.of_type(_ASSOCIATION)
-            if one.properties["floatingip_id"] == part.id
-        )
-        port = next((tie["port_id"] for tie in ties), part.properties.get("port_id") or "")
+        port, is_fixed = _port_of(part), name.startswith("fixed")
         if not name.endswith("_ip_address"):
             return port if name == "port_id" else part.properties["floating_network"]
+        if part.run.model.has_networks:
+            id = port if is_fixed else part.id
+            return (
+                next((one for one in wiring.addresses_of(part, id) if ":" not in one), None) if id else None
+            )
         instance = _instance_behind(part, port)
-        return (
-            LATER if not instance else instance.address if name.startswith("fixed") else instance.reachable_at
-        )
+        return LATER if not instance else instance.address if is_fixed else instance.reachable_at
 
 
-@behaviour(_ASSOCIATION)
+@behaviour(ASSOCIATION)
 class Association(Behaviour):
+    replaced_by = ("floatingip_id",)
+
     def step(self, part: Part) -> None:
-        part.run.claim(part, part.properties["floatingip_id"], "floating address", [_FLOATING])
-        part.run.claim(part, part.properties["port_id"], "port", [_PORT])
+        floating = part.run.claim(part, part.properties["floatingip_id"], "floating address", [FLOATING])
+        port = part.run.claim(part, part.properties["port_id"], "port", [PORT])
+        if one := object_of(floating):
+            floating.data["association"] = part.id
+            await_cloud(part, _point(floating, one.fields["network"], port))
+
+    def delete(self, part: Part) -> None:
+        one = part.tx.get(NetworkObject, part.properties["floatingip_id"])
+        if not one or one.type != "floating-ip" or not part.run.has(one.id):
+            return
+        floating = part.run.find(part, one.id, "floating address", [FLOATING])
+        if floating.data.get("association") == part.id:
+            if not (one := _point(floating, one.fields["network"], None)).settled and not one.dying:
+                raise Pending(
+                    f"{part.path} waits for its address to leave its port"
+                    + (one.problem and f": {one.problem}")
+                )
+            floating.data["association"] = ""
