@@ -136,7 +136,7 @@ def a_stack_comes_and_goes(covey, access, holdings, openings):
     instance = covey.json("status")["machines"]["0"]["instance-id"]
     eventually(lambda: openings(instance) == {8080})
     assert {"machine", "volume"} <= {one["kind"] for one in covey.json("cloud-resources")}
-    covey("remove-stack", "s", "--no-prompt")
+    covey("remove-stack", "s", "--destroy-storage", "--no-prompt")
     covey("wait", "--timeout", "3m")
     assert not {"machine", "volume"} & {one["kind"] for one in covey.json("cloud-resources")}
     covey("destroy-model", "shop", "--no-prompt")
