@@ -176,6 +176,7 @@ _GROUPS = {
     },
     "validation": {
         "validate": "Check charms, bundles, overlays and templates, with no controller",
+        "graph": "Print the topology of a TOSCA service as Mermaid or DOT",
     },
 }
 

@@ -5,7 +5,7 @@ import zipfile
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct, structs
 
@@ -27,12 +27,16 @@ from covey_formats.charmcraft import read_project
 from covey_formats.heat import Library
 from covey_formats.heat.gathering import is_template_file, open_library
 from covey_formats.problems import Problem, Result, examine
+from covey_formats.tosca.sources import is_archive, is_tosca
 from covey_formats.yaml_file import read_bytes, read_yaml
+
+if TYPE_CHECKING:
+    from covey_formats.tosca.model import Service
 
 
 class Verdict(Struct):
     file: str
-    kind: Literal["charm", "bundle", "overlay", "template"]
+    kind: Literal["charm", "bundle", "overlay", "template", "TOSCA file"]
     valid: bool = False
     errors: list[Problem] = []
     warnings: list[Problem] = []
@@ -44,7 +48,18 @@ def validate(
     environments: Sequence[Path] = (),
     parameters: Mapping[str, str] | None = None,
     against: Offering | None = None,
+    standard: bool = False,
 ) -> Verdict:
+    if standard or is_tosca(path):
+
+        def check_service() -> None:
+            if os.path.exists(path) and not is_tosca(path):
+                raise Invalid("--standard is for TOSCA, and this has no tosca_definitions_version")
+            if overlays or environments or parameters or against:
+                raise Invalid("--overlay, --env, --param and --against do not go with TOSCA")
+            open_service(path, standard)
+
+        return _judge(Verdict(str(path), "TOSCA file"), check_service)
     if is_template_file(path):
 
         def check_template() -> None:
@@ -76,6 +91,14 @@ def validate(
             _within(path, partial(_read_any_charm, path))
 
     return _judge(verdict, check)
+
+
+@problems.all_at_once
+def open_service(path: Path, standard: bool = False) -> "Service | None":
+    """Raises `Invalid` with every problem, and names files as the user would."""
+    from covey_formats.tosca.service import read_service
+
+    return _within(path if is_archive(path) else path.parent, lambda: read_service(path, standard), path)
 
 
 def validate_stack(files: StackFiles, against: Offering | None = None) -> Verdict:

@@ -29,7 +29,7 @@ from covey.commands.planning import PLANNING, carry_out, show_plan
 from covey.commands.templates import ENV, PARAM
 from covey_core.constraints import parse_constraints
 from covey_core.durations import parse_duration
-from covey_core.errors import abridge
+from covey_core.errors import Invalid, abridge
 from covey_core.names import is_number
 
 _TO = listed("--to", help="for the first units: a machine, lxd:MACHINE, lxd or new", metavar="PLACE[,...]")
@@ -89,7 +89,7 @@ _FOR_CHARMS = (
     example="./examples/charms/web -n 2 --config greeting=hello",
 )
 async def deploy(args: Args) -> None:
-    kind = _kind_of(Path(args.charm)) if is_path(args.charm) else "charm"
+    kind = _kind_of(Path(args.charm)) if is_path(args.charm) or args.charm.endswith(".csar") else "charm"
     carry, foreign = {
         "charm": (_deploy_charm, (*_FOR_BUNDLES, *_FOR_TEMPLATES)),
         "bundle": (_deploy_bundle, ("name", *_FOR_CHARMS, *_FOR_TEMPLATES)),
@@ -108,7 +108,10 @@ def _kind_of(path: Path) -> str:
     if path.suffix == ".charm" or (path / "metadata.yaml").exists():  # spares most charms the imports
         return "charm"
     from covey_formats.heat import is_template_file
+    from covey_formats.tosca.sources import is_tosca
 
+    if is_tosca(path):
+        raise Invalid(f"{path} is TOSCA, which Covey cannot deploy yet; it can `validate` and `graph` it")
     if is_template_file(path):
         return "template"
     from covey_formats.bundle import is_bundle

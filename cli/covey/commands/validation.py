@@ -1,17 +1,19 @@
 """Commands that check files, with no controller."""
 
+import sys
 from pathlib import Path
 
-from covey.commands.command import OVERLAY, TABULAR, Args, argument, command
+from covey.commands.command import OVERLAY, TABULAR, Args, argument, command, flag
 from covey.commands.output import printable, show
 from covey.commands.templates import AGAINST, ENV, PARAM, offering_of
+from covey_core.errors import Invalid
 from covey_formats import validation
 
 
 @command(
     argument(
         "files",
-        help="a charm, one of its YAML files, a bundle, an overlay or a template",
+        help="a charm, one of its YAML files, a bundle, an overlay, a template, or a TOSCA file or CSAR",
         nargs="+",
         metavar="FILE",
     ),
@@ -19,6 +21,7 @@ from covey_formats import validation
     ENV,
     PARAM,
     AGAINST,
+    flag("--standard", help="refuse Covey's extensions to TOSCA"),
     TABULAR,
     example="./examples/charms/web bundle.yaml",
 )
@@ -27,11 +30,26 @@ async def validate(args: Args) -> int:
     environments = [Path(environment) for environment in args.env]
     against = await offering_of(args.against) if args.against else None
     verdicts = [
-        validation.validate(Path(file), overlays, environments, dict(args.param), against)
+        validation.validate(Path(file), overlays, environments, dict(args.param), against, args.standard)
         for file in args.files
     ]
     show(verdicts, args.format, lambda: "\n".join(map(_spell, verdicts)))
     return 0 if all(verdict.valid for verdict in verdicts) else 1
+
+
+@command(
+    argument("file", help="a TOSCA file or CSAR"),
+    argument("--format", help="default: mermaid", choices=("mermaid", "dot"), default="mermaid"),
+    example="examples/tosca/shop.yaml --format dot",
+)
+async def graph(args: Args) -> None:
+    from covey_formats.tosca.graph import dot, mermaid
+
+    service = validation.open_service(Path(args.file))
+    if not (service and service.nodes):
+        raise Invalid(f"{args.file} has no node templates to draw")
+    draw = dot if args.format == "dot" else mermaid
+    sys.stdout.buffer.write(printable(draw(service)).encode())  # UTF-8, whatever the locale
 
 
 def _spell(verdict: validation.Verdict) -> str:

@@ -1,0 +1,280 @@
+"""A service's files, and the names that each can see through its imports."""
+
+import posixpath
+import re
+from collections.abc import Callable, Iterator
+from fractions import Fraction
+from pathlib import Path
+from typing import get_args
+
+import yaml
+
+from covey_core import limits
+from covey_core.errors import Invalid, suggest
+from covey_formats.tosca.grammar import find, keys_of, listed, named, string, unknown
+from covey_formats.tosca.model import Call, Schema, Sort, Type
+from covey_formats.tosca.scalars import SIMPLE_UNITS
+from covey_formats.tosca.sources import Source, decode
+from covey_formats.yaml_file import Entry, read_yaml
+
+SORTS: tuple[Sort, ...] = get_args(Sort)
+FILES = 1_000
+IMPORT_DEPTH = 50
+NAMES = 1_000_000
+_VERSIONS = ("tosca_2_0", *(f"tosca_simple_yaml_1_{minor}" for minor in range(4)))
+_SPELLINGS = {"tosca_simple_yaml_1_0_0": "tosca_simple_yaml_1_0"} | {
+    f"http://docs.oasis-open.org/tosca/ns/simple/yaml/1.{minor}": f"tosca_simple_yaml_1_{minor}"
+    for minor in range(4)
+}
+_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:")
+_PROFILE = re.compile(r"""^profile:[ \t]*["']?([^\s"']+)""", re.MULTILINE)
+_NORMATIVE = "(normative types)"
+
+
+def _primitives(names: str) -> dict[str, Type]:
+    return {name: Type("data", name, primitive=name) for name in names.split()}
+
+
+COMMON = _primitives("string integer float boolean timestamp version list map")
+_MODERN = COMMON | _primitives("bytes nil scalar")
+_SIMPLE = (COMMON | _primitives("range") | {"null": _MODERN["nil"]}) | {
+    name: Type("data", name, primitive="scalar", units={unit: Fraction(by) for unit, by in units.items()})
+    for name, units in SIMPLE_UNITS.items()
+}
+
+
+class Document:
+    def __init__(self, root: Entry, version: str, library: "Library") -> None:
+        self.root = root
+        self.version = version
+        self.simple = version != "tosca_2_0"
+        self.library = library
+        self.own: list[tuple[Type, Entry]] = []
+        self.types: dict[Sort, dict[str, Type]] = {sort: {} for sort in SORTS}
+        self.functions: dict[str, Entry] = {}
+        self.repositories: dict[str, str] = {}
+        self.whole = True
+        """Once an import has failed, the types that it would have brought are not reported too."""
+        self.calls: list[Call] = []
+        """Those read so far whose references are still to be checked."""
+
+    def check(self, entry: Entry, construct: str) -> Entry:
+        """Refuses keys that the construct does not have in this version."""
+        keys = keys_of(construct, self.simple)
+        for key, child in list(entry.mapping().items()):
+            if key not in keys:
+                if key in keys_of(construct, not self.simple):
+                    other = "TOSCA 2.0" if self.simple else "the Simple Profile"
+                    child.report(f"this key belongs to {other}, and the file is {self.version}")
+                else:
+                    child.report(f"unknown key{suggest(key, keys)}")
+            elif keys[key] == "+" and self.library.standard:
+                child.report("this is an extension of Covey's, not standard TOSCA")
+            elif self.simple and not child:  # there, an empty key is as good as none
+                del entry.mapping()[key]
+            elif key == "description" and child and child.text():
+                string(child)
+            elif key == "metadata":
+                for value in child.mapping().values():
+                    if not value:
+                        value.report("a value is required")
+        return entry
+
+    def lookup(self, sort: Sort, name: str) -> Type | None:
+        built_in = (_SIMPLE if self.simple else _MODERN) if sort == "data" else {}
+        kind = self.types[sort].get(name) or built_in.get(name)
+        return kind or (self.library.simple_types.get((sort, name)) if self.simple else None)
+
+    def type(self, entry: Entry, *sorts: Sort) -> Type | None:
+        name = string(entry)
+        for sort in sorts:
+            if kind := self.lookup(sort, name):
+                return kind
+        if "data" in sorts and name in _SIMPLE:
+            entry.report(f'"{name}" is built into the Simple Profile only; in TOSCA 2.0, define it')
+        elif name and self.whole:
+            known = [*(COMMON if "data" in sorts else ()), *(n for sort in sorts for n in self.types[sort])]
+            unknown(entry, f"{' or '.join(sorts)} type", name, known)
+        return None
+
+    def take_calls(self) -> list[Call]:
+        calls, self.calls = self.calls, []
+        return calls
+
+
+class Library:
+    """Reads each file once, however often it is imported."""
+
+    def __init__(self, source: Source, standard: bool) -> None:
+        self.standard = standard
+        self.documents: dict[str, Document] = {}
+        self.simple_types: dict[tuple[Sort, str], Type] = {}
+        """A Simple Profile file may use a type that another file of the service imported."""
+        self.later: list[Callable[[], object]] = []
+        """Checks of values, which need every type to be whole."""
+        self._source = source
+        self._open: list[str] = []
+        self._profiles: dict[str, str] = {}
+        self._bytes = self._names = 0
+
+    def settle(self) -> None:
+        later, self.later = self.later, []
+        for check in later:
+            check()
+
+    def read_default(self, schema: Schema) -> None:
+        if given := schema.given:
+            self.later.append(lambda: setattr(schema, "default", given(schema)))
+
+    def load(self, name: str) -> Document:
+        if name in self._open:
+            raise Invalid(f"import cycle: {' imports '.join([*self._open[self._open.index(name) :], name])}")
+        if name not in self.documents:
+            if len(self._open) > IMPORT_DEPTH or len(self.documents) >= FILES:
+                raise Invalid(f"imports go deeper than {IMPORT_DEPTH} levels, or to more than {FILES} files")
+            normative = Path(__file__).with_name("normative.yaml")
+            data = normative.read_bytes() if name == _NORMATIVE else self._source.read(name)
+            self._bytes += len(data)
+            if self._bytes > limits.INCLUDED_BYTES:
+                raise Invalid(f"the files come to more than {limits.INCLUDED_BYTES // limits.MIB} MiB")
+            self._open.append(name)
+            try:
+                self.documents[name] = self._parse(name, data)
+            finally:
+                self._open.pop()
+        return self.documents[name]
+
+    def _parse(self, name: str, data: bytes) -> Document:
+        root = read_yaml(name, data)
+        _refuse_oddities(name, root.node)
+        written = root["tosca_definitions_version"]
+        version = _SPELLINGS.get(written.text(), written.text())
+        if version not in _VERSIONS:
+            written.report(f'"{version}" is not supported; choose from {", ".join(_VERSIONS)}')
+            return Document(Entry(name, "", None, 1, faulty=True), _VERSIONS[0], self)
+        document = Document(root, version, self)
+        document.check(root, "file")
+        definitions = root["dsl_definitions"].mapping()
+        if not document.simple:
+            _check_header(root, definitions, data)
+        elif name != _NORMATIVE:
+            self._share(self.load(_NORMATIVE), document, "")
+        for key, entry in named(root["repositories"]).items():
+            url = document.check(entry, "repository")["url"] if entry.is_mapping else entry
+            document.repositories[key] = string(url)
+        for entry in listed(root["imports"]):
+            self._import(document, entry)
+        document.functions |= named(root["functions"])
+        for sort in SORTS:
+            for key, entry in named(root[f"{sort}_types"]).items():
+                if key in document.types[sort] and not document.simple:
+                    entry.warn("this hides an imported type of the same name; give the import a namespace")
+                kind = Type(sort, key)
+                document.own.append((kind, entry))
+                if document.simple:
+                    self.simple_types[sort, key] = kind
+                document.types[sort] |= dict.fromkeys(
+                    _short_names(key) if name == _NORMATIVE else [key], kind
+                )
+        return document
+
+    def _import(self, document: Document, entry: Entry) -> None:
+        key, prefix = ("file", "namespace_prefix") if document.simple else ("url", "namespace")
+        if document.simple and entry.is_mapping and len(entry.mapping()) == 1 and not entry[key]:
+            (entry,) = entry.mapping().values()  # 1.0 gives each import a name
+        if not entry.is_mapping:
+            entry = entry.holding({key: entry})
+        document.check(entry, "import")
+        try:
+            if not entry["profile"]:
+                name = _locate(document, entry[key], entry["repository"])
+            elif entry[key] or entry["repository"]:
+                raise Invalid("an import has either a profile, or a url and perhaps a repository")
+            else:
+                name = self._profile(document, string(entry["profile"]))
+            if name:
+                self._share(self.load(name), document, f"{string(entry[prefix])}:" if entry[prefix] else "")
+        except Invalid as error:
+            entry.report(str(error))
+            document.whole = False
+
+    def _profile(self, document: Document, profile: str) -> str:
+        for name in self._source.neighbours(document.root.file)[:FILES]:
+            if name not in self._profiles:
+                declared = _PROFILE.search(decode(self._source.read(name)))
+                self._profiles[name] = declared[1] if declared else ""
+            if self._profiles[name] == profile:
+                return name
+        raise Invalid(f'no file beside this one declares the profile "{profile}"')
+
+    def _share(self, source: Document, target: Document, prefix: str) -> None:
+        self._names += sum(map(len, source.types.values())) + len(source.functions) + len(source.repositories)
+        if self._names > NAMES:
+            raise Invalid(f"the imports bring in more than {NAMES} names")
+        target.whole &= source.whole and not source.root.faulty
+        for sort, types in source.types.items():
+            target.types[sort] |= {prefix + name: kind for name, kind in types.items()}
+        target.functions |= {prefix + name: entry for name, entry in source.functions.items()}
+        target.repositories = {
+            prefix + n: url for n, url in source.repositories.items()
+        } | target.repositories
+
+
+def _locate(document: Document, written: Entry, repository: Entry) -> str:
+    url = string(written)
+    if repository:
+        if not (base := find(repository, "repository", document.repositories)):
+            return ""
+        url = f"{base.rstrip('/')}/{url.lstrip('/')}"
+    path = url.removeprefix("file:")
+    if _URL.match(path) or path.startswith("//"):
+        raise Invalid(
+            f'cannot import "{url}": Covey fetches nothing; save the file, and import it by its path'
+        )
+    # A leading slash means the top of the service, not of the disk.
+    return path and posixpath.normpath(posixpath.join(posixpath.dirname(document.root.file), path)).lstrip(
+        "/"
+    )
+
+
+def _short_names(name: str) -> Iterator[str]:
+    """A normative type also goes by its shorthand name, with or without "tosca:"."""
+    yield name
+    short = name.split(".", 2)[2]
+    for each in {
+        short,
+        re.sub(r"^(network|Storage|node\.lifecycle|relationship|Implementation)\.", "", short),
+    }:
+        yield from (each, f"tosca:{each}")
+    if short.startswith("Storage."):  # its name before 1.2
+        yield name.replace("Storage.", "", 1)
+
+
+def _check_header(root: Entry, definitions: dict[str, Entry], data: bytes) -> None:
+    if next(iter(root.mapping())) != "tosca_definitions_version":
+        root["tosca_definitions_version"].report("this must be the first key of the file")
+    if root["profile"] and string(root["profile"]) and root["service_template"]:
+        root["service_template"].report("a file that declares a profile cannot have a service template")
+    lines = decode(data).splitlines() if definitions else []
+    for entry in definitions.values():
+        mark = entry.node and entry.node.start_mark
+        if mark and "&" not in "".join(lines[mark.line : mark.line + 1])[mark.column :]:
+            entry.report("a DSL definition needs an anchor, as in NAME: &NAME")
+
+
+def _refuse_oddities(file: str, node: yaml.Node | None) -> None:
+    """Repeated keys and YAML's local tags, which would otherwise be lost without a word."""
+    if node and node.tag.startswith("!") and node.tag != "!":
+        Entry(file, "", node, node.start_mark.line + 1).report(f'the tag "{node.tag}" is not supported')
+    if isinstance(node, yaml.SequenceNode):
+        for item in node.value:
+            _refuse_oddities(file, item)
+    elif isinstance(node, yaml.MappingNode):
+        lines: dict[str, int] = {}
+        for key, value in node.value:
+            if isinstance(key.value, str) and key.value != "<<":
+                line = key.start_mark.line + 1
+                if key.value in lines:
+                    Entry(file, key.value, key, line).report(f"line {lines[key.value]} has the same key")
+                lines[key.value] = line
+            _refuse_oddities(file, value)

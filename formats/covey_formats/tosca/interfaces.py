@@ -1,0 +1,105 @@
+"""Interfaces, operations and artifacts, as types define them and as templates assign them."""
+
+from collections.abc import Mapping
+
+from covey_formats.tosca.documents import Document
+from covey_formats.tosca.expressions import read_data
+from covey_formats.tosca.grammar import find, keys_of, listed, named, string, unknown
+from covey_formats.tosca.model import Artifact, Interface, Operation, Schema
+from covey_formats.tosca.schemas import give, narrow, read_schemas
+from covey_formats.tosca.values import assign
+from covey_formats.yaml_file import Entry
+
+
+def read_artifacts(document: Document, section: Entry) -> dict[str, Artifact]:
+    return {name: _artifact(document, entry) for name, entry in named(section).items()}
+
+
+def _artifact(document: Document, entry: Entry) -> Artifact:
+    if not entry.is_mapping:
+        return Artifact(string(entry))
+    document.check(entry, "artifact")
+    kind = document.type(entry["type"], "artifact")
+    artifact = Artifact(string(entry["file"]), kind, entry["repository"].text(""))
+    if artifact.repository:
+        find(entry["repository"], "repository", document.repositories)
+    if entry["checksum"] and not entry["checksum_algorithm"]:
+        entry["checksum"].report("a checksum needs a checksum_algorithm")
+
+    def read_properties() -> None:
+        if kind:
+            artifact.properties = assign(document, entry["properties"], kind.properties, "property", True)
+
+    document.library.later.append(read_properties)
+    return artifact
+
+
+def read_implementation(document: Document, entry: Entry) -> list[Artifact]:
+    if not entry.is_mapping:
+        return [_artifact(document, entry)] if entry else []
+    document.check(entry, "implementation")
+    return [_artifact(document, each) for each in (entry["primary"], *listed(entry["dependencies"])) if each]
+
+
+def read_interfaces(
+    document: Document, section: Entry, inherited: Mapping[str, Interface], assigning: bool = False
+) -> dict[str, Interface]:
+    interfaces = dict(inherited)
+    for name, entry in named(section).items():
+        base = inherited.get(name) or Interface()
+        if assigning and name not in inherited and not (document.simple and entry["type"]):
+            unknown(entry, "interface", name, inherited)
+        elif kind := narrow(document, entry["type"], "interface", base.type):
+            if kind is not base.type and (fresh := kind.interface):
+                base = Interface(
+                    kind,
+                    fresh.inputs | base.inputs,
+                    fresh.operations | base.operations,
+                    fresh.notifications | base.notifications,
+                )
+            interfaces[name] = read_interface(document, entry, base, "interface", assigning)
+    return interfaces
+
+
+def read_interface(
+    document: Document, entry: Entry, base: Interface, construct: str, assigning: bool = False
+) -> Interface:
+    operations = named(entry["operations"])
+    if document.simple:  # before 1.3, operations stand beside the keys
+        keys = keys_of(construct, simple=True)
+        operations = operations | {name: each for name, each in entry.mapping().items() if name not in keys}
+    else:
+        document.check(entry, construct)
+    interface = Interface(base.type, _inputs(document, entry["inputs"], base.inputs, assigning))
+    for what, written, inherited, result in (
+        ("operation", operations, base.operations, interface.operations),
+        ("notification", named(entry["notifications"]), base.notifications, interface.notifications),
+    ):
+        result.update(inherited)
+        for name, each in written.items():
+            # The Simple Profile lets a node or relationship type add operations to an interface.
+            if name not in inherited and construct == "interface" and (assigning or not document.simple):
+                unknown(each, what, name, inherited)
+            result[name] = _operation(document, each, inherited.get(name) or Operation(), assigning)
+            if construct == "interface type" and result[name].implementation:
+                each.report("an interface type cannot give an implementation")
+    return interface
+
+
+def _operation(document: Document, entry: Entry, base: Operation, assigning: bool) -> Operation:
+    entry = (
+        document.check(entry, "operation") if entry.is_mapping else entry.holding({"implementation": entry})
+    )
+    return Operation(
+        read_implementation(document, entry["implementation"]) or base.implementation,
+        _inputs(document, entry["inputs"], base.inputs, assigning),
+        base.outputs | {name: read_data(document, each) for name, each in named(entry["outputs"]).items()},
+    )
+
+
+def _inputs(
+    document: Document, section: Entry, inherited: dict[str, Schema], assigning: bool
+) -> dict[str, Schema]:
+    if not assigning:
+        return read_schemas(document, section, "parameter", inherited)
+    return inherited | {n: give(document, entry, inherited.get(n)) for n, entry in section.mapping().items()}

@@ -1,0 +1,234 @@
+"""What every TOSCA version is read into. A type holds all that it inherits, already refined.
+
+A value is plain data, in which a `Call` stands for what only a deployment can tell, and an `Ordered` for a
+scalar with a unit, a version or a timestamp.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from fractions import Fraction
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from covey_formats.yaml_file import Entry
+
+Sort = Literal["data", "artifact", "capability", "interface", "relationship", "node", "group", "policy"]
+Values = dict[str, Any]
+UNBOUNDED = float("inf")
+
+
+class Call(Struct, eq=False):
+    """A function, by its name in TOSCA 2.0. A Simple Profile constraint becomes one too."""
+
+    name: str
+    arguments: list[Any]
+    entry: Entry
+
+
+class Ordered(Struct, eq=False):
+    text: str
+    rank: Any
+    parse: Callable[[str], Ordered]
+    """Reads text that it is compared with."""
+
+
+class Schema(Struct, eq=False):
+    """A property, attribute or parameter, or the keys or entries of one."""
+
+    type: Type | None = None
+    keys: Schema | None = None
+    entries: Schema | None = None
+    rules: tuple[Any, ...] = ()
+    required: bool = True
+    fixed: bool = False
+    given: Callable[[Schema], Any] | None = None
+    """Reads the default or fixed value, if there is one; that must wait until all types are whole."""
+    default: Any = None
+
+
+class Artifact(Struct):
+    file: str
+    type: Type | None = None
+    repository: str = ""
+    properties: Values = {}
+
+
+class Operation(Struct):
+    """Or a notification."""
+
+    implementation: list[Artifact] = []
+    """The primary artifact, then its dependencies."""
+    inputs: dict[str, Schema] = {}
+    outputs: Values = {}
+
+
+class Interface(Struct):
+    type: Type | None = None
+    inputs: dict[str, Schema] = {}
+    operations: dict[str, Operation] = {}
+    notifications: dict[str, Operation] = {}
+
+
+class Need(Struct):
+    """A requirement's definition."""
+
+    capability: Type | None = None
+    node: Type | None = None
+    relationship: Type | None = None
+    least: int = 0
+    most: float = UNBOUNDED
+    filters: tuple[Any, ...] = ()
+
+
+class Type(Struct, eq=False):
+    """A capability's definition is one too: a refinement of its type, under the same name."""
+
+    sort: Sort
+    name: str
+    parent: Type | None = None
+    refines: bool = False
+    properties: dict[str, Schema] = {}
+    attributes: dict[str, Schema] = {}
+    capabilities: dict[str, Type] = {}
+    requirements: dict[str, Need] = {}
+    interfaces: dict[str, Interface] = {}
+    artifacts: dict[str, Artifact] = {}
+    allowed: dict[str, list[Type]] = {}
+    """By key, such as "members" or "valid_source_node_types"."""
+    compatibility: bool = False
+    interface: Interface | None = None
+    primitive: str = ""
+    """The built-in type that a data type comes from, if any."""
+    schema: Schema | None = None
+    units: dict[str, Fraction] = {}
+    prefixes: dict[str, Fraction] = {}
+    magnitude: Type | None = None
+
+    def is_a(self, other: Type) -> bool:
+        kind: Type | None = self
+        while other.refines and other.parent:
+            other = other.parent
+        while kind and kind is not other:
+            kind = kind.parent
+        return kind is not None
+
+    def is_any(self, others: Iterable[Type]) -> bool:
+        return any(map(self.is_a, others))
+
+    def admits(self, key: str, other: Type) -> bool:
+        return key not in self.allowed or other.is_any(self.allowed[key])
+
+
+class Entity(Struct, eq=False):
+    """A relationship or capability, and what nodes, groups and policies have in common with those."""
+
+    name: str
+    type: Type
+    properties: Values = {}
+    attributes: Values = {}
+    interfaces: dict[str, Interface] = {}
+
+
+class Requirement(Struct):
+    """One with no target dangles: a deployment has to find it."""
+
+    name: str
+    node: Type | None
+    capability: Type | None
+    target: str = ""
+    target_capability: str = ""
+    index: Any = None
+    relationship: Entity | None = None
+    filters: tuple[Any, ...] = ()
+    count: Any = 1
+    optional: bool = False
+    allocation: Values = {}
+    directives: list[str] = []
+
+
+class Node(Entity, eq=False):
+    directives: list[str] = []
+    count: Any = 1
+    capabilities: dict[str, Entity] = {}
+    requirements: list[Requirement] = []
+    artifacts: dict[str, Artifact] = {}
+    filter: Any = None
+    attribute_constraints: dict[str, tuple[Any, ...]] = {}
+
+    @property
+    def selected(self) -> bool:
+        return self.filter is not None or not {"select", "selectable", "inventory"}.isdisjoint(
+            self.directives
+        )
+
+    @property
+    def substituted(self) -> bool:
+        return not {"substitute", "substitutable"}.isdisjoint(self.directives)
+
+
+class Group(Entity, eq=False):
+    members: list[str] = []
+
+
+class Activity(Struct):
+    kind: str
+    subject: str
+    """The operation, state or workflow."""
+    inputs: Values = {}
+
+
+class Trigger(Struct):
+    event: str
+    condition: Any
+    action: list[Activity]
+
+
+class Policy(Entity, eq=False):
+    targets: list[str] = []
+    triggers: dict[str, Trigger] = {}
+
+
+class Step(Struct):
+    target: str
+    relationship: str
+    filter: Any
+    activities: list[Activity]
+    on_success: list[str]
+    on_failure: list[str]
+
+
+class Workflow(Struct):
+    inputs: dict[str, Schema]
+    precondition: Any
+    steps: dict[str, Step]
+    implementation: list[Artifact]
+    outputs: Values
+
+
+class Mapped(Struct):
+    """What one part of a substituted node stands for."""
+
+    section: str
+    name: str
+    to: Any
+    count: float = 1
+
+
+class Substitution(Struct):
+    type: Type
+    filter: Any
+    mappings: list[Mapped]
+
+
+class Service(Struct):
+    version: str
+    inputs: dict[str, Schema] = {}
+    nodes: dict[str, Node] = {}
+    relationships: dict[str, Entity] = {}
+    groups: dict[str, Group] = {}
+    policies: list[Policy] = []
+    workflows: dict[str, Workflow] = {}
+    outputs: dict[str, Schema] = {}
+    substitution: Substitution | None = None

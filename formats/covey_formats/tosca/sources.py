@@ -1,0 +1,103 @@
+"""Where a service's files come from: a folder or a CSAR, and never the network."""
+
+import json
+import os
+import posixpath
+import re
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from covey_core import limits
+from covey_core.errors import Invalid
+from covey_formats.yaml_file import read_bytes
+from covey_system.archives import Archive, open_archive
+
+_VERSION = re.compile(r"""(^\ufeff?|[{,]\s*|\A\s*|\{\n\s+)["']?tosca_definitions_version["']?\s*:""", re.M)
+_METAS = "TOSCA.meta", "TOSCA-Metadata/TOSCA.meta"
+_YAML = ".yaml", ".yml"
+
+
+class Source(NamedTuple):
+    """Names are relative to the top of the CSAR, or to the main file's folder."""
+
+    main: str
+    read: Callable[[str], bytes]
+    neighbours: Callable[[str], list[str]]
+    """The YAML files among which the named one may find a profile."""
+
+
+def decode(data: bytes) -> str:
+    return data.decode(json.detect_encoding(data), errors="replace")
+
+
+def is_tosca(path: Path) -> bool:
+    """By a name or key alone, so that a broken service still gets a service's errors."""
+    if path.suffix == ".charm" or not os.path.isfile(path):
+        return False
+    with suppress(Invalid, OSError):
+        if path.suffix == ".csar":
+            return True
+        if not zipfile.is_zipfile(path):
+            text = decode(read_bytes(path))
+            return "tosca_definitions_version" in text and bool(_VERSION.search(text))
+        with open_archive(path) as archive:
+            return not archive.files.keys() & {"metadata.yaml", "bundle.yaml"} and bool(
+                archive.files.keys() & _METAS or _at_top(archive)
+            )
+    return False
+
+
+def is_archive(path: Path) -> bool:
+    return path.suffix == ".csar" or zipfile.is_zipfile(path)
+
+
+@contextmanager
+def open_source(path: Path) -> Iterator[Source]:
+    if not os.path.isfile(path):
+        raise Invalid(f"cannot read {path}: it is not a file")
+    if is_archive(path):
+        with open_archive(path) as archive:
+            yield _csar(archive)
+    else:
+        yield _folder(path)
+
+
+def _folder(main: Path) -> Source:
+    def read(name: str) -> bytes:
+        if not os.path.isfile(main.parent / name):
+            raise Invalid(f'there is no file "{name}"')
+        return read_bytes(main.parent / name)
+
+    def neighbours(name: str) -> list[str]:
+        folder = posixpath.dirname(name)
+        files = (file for file in (main.parent / folder).glob("*") if file.suffix in _YAML and file.is_file())
+        return sorted(posixpath.join(folder, file.name) for file in files)
+
+    return Source(main.name, read, neighbours)
+
+
+def _csar(archive: Archive) -> Source:
+    def read(name: str) -> bytes:
+        if name.split("/")[0] == "..":
+            raise Invalid(f'"{name}" is outside the CSAR')
+        if (data := archive.read(name, limits.YAML_BYTES + 1)) is None:
+            raise Invalid(f'the CSAR has no file "{name}"')
+        return data
+
+    if meta := next((name for name in _METAS if name in archive.files), None):
+        entry = re.search(r"^Entry-Definitions:[ \t]*(\S.*)", decode(read(meta)), re.MULTILINE)
+        if not entry:
+            raise Invalid(f"{meta} has no Entry-Definitions")
+        main = posixpath.normpath(entry[1].strip().strip('"'))
+    elif len(top := _at_top(archive)) == 1:
+        main = top[0]
+    else:
+        raise Invalid(f"a CSAR with no TOSCA.meta needs exactly one YAML file at its top, not {len(top)}")
+    return Source(main, read, lambda _: sorted(name for name in archive.files if name.endswith(_YAML)))
+
+
+def _at_top(archive: Archive) -> list[str]:
+    return [name for name in archive.files if "/" not in name and name.endswith(_YAML)]

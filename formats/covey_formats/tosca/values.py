@@ -1,0 +1,152 @@
+"""Values, read and checked against their schemas."""
+
+import base64
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import yaml
+
+from covey_core.errors import Invalid
+from covey_formats.tosca import scalars
+from covey_formats.tosca.documents import Document
+from covey_formats.tosca.evaluation import evaluate, spell
+from covey_formats.tosca.expressions import is_function, make_call, read_call, read_data
+from covey_formats.tosca.grammar import find, literal
+from covey_formats.tosca.model import UNBOUNDED, Schema, Type, Values
+from covey_formats.yaml_file import Entry
+
+_PLAIN: dict[str, tuple[type, ...]] = {
+    "string": (str,),
+    "integer": (int,),
+    "float": (int, float),
+    "boolean": (bool,),
+    "nil": (type(None),),
+    "bytes": (str,),
+}
+
+
+def read_value(document: Document, entry: Entry, *schemas: Schema | None) -> Any:
+    """The value must fit every schema given, and takes the type of the first that has one."""
+    if call := read_call(document, entry):
+        return call
+    given = [schema for schema in schemas if schema]
+    kind = next((schema.type for schema in given if schema.type), None)
+    if kind and kind.schema:
+        given.append(kind.schema)
+    try:
+        value = _typed(document, entry, kind, given) if kind else read_data(document, entry)
+        if not entry.faulty:
+            _obey(value, (rule for schema in given for rule in schema.rules))
+    except Invalid as error:
+        entry.report(str(error))
+        return None
+    return value
+
+
+def assign(
+    document: Document, section: Entry, schemas: Mapping[str, Schema], what: str, complete: bool = False
+) -> Values:
+    """What the section gives, without the defaults."""
+    values = {}
+    for name, entry in section.mapping().items():
+        if not (schema := find(entry, what, schemas, name)):
+            continue
+        if schema.fixed:
+            entry.report("its definition fixes its value")
+        if what == "attribute" and document.simple and entry.is_mapping and entry["description"]:
+            entry = entry["value"]  # noqa: PLW2901 (the long notation)
+        if entry or not document.simple or schema.required:
+            values[name] = read_value(document, entry, schema)
+    if complete:
+        for name, schema in schemas.items():
+            if schema.required and not schema.given and name not in values:
+                section.report(f'the {what} "{name}" is required')
+    return values
+
+
+def defaults(schemas: Mapping[str, Schema]) -> Values:
+    return {name: schema.default for name, schema in schemas.items() if schema.given}
+
+
+def read_range(entry: Entry) -> tuple[int, float]:
+    bounds = [literal(item) for item in entry.items()]
+    if len(bounds) == 2:
+        low, high = bounds[0], UNBOUNDED if bounds[1] == "UNBOUNDED" else bounds[1]
+        if type(low) is int and (type(high) is int or high is UNBOUNDED) and low <= high:
+            return low, high
+    entry.report("expected two whole numbers in order, of which the second may be UNBOUNDED")
+    return 0, UNBOUNDED
+
+
+def _obey(value: Any, rules: Iterable[Any]) -> None:
+    for rule in rules:
+        if evaluate(rule, value) is False:
+            raise Invalid(f"{spell(value)} does not satisfy {spell(rule)}")
+
+
+def _typed(document: Document, entry: Entry, kind: Type, schemas: list[Schema]) -> Any:
+    primitive = kind.primitive
+    fits = entry.is_list if primitive in ("list", "range") else entry.is_mapping == (primitive in ("map", ""))
+    if (
+        not fits
+        or (entry.is_list and primitive not in ("list", "range"))
+        or not (entry or primitive == "nil")
+    ):
+        raise _mismatch(document, entry, kind)
+    if not primitive:
+        return assign(document, entry, kind.properties, "property", complete=True)
+    if primitive == "list":
+        return [read_value(document, item, *(each.entries for each in schemas)) for item in entry.items()]
+    if primitive == "map":
+        return dict(_pair(document, key, item, schemas) for key, item in entry.mapping().items())
+    if primitive == "range":
+        return list(read_range(entry))
+    if primitive == "version":
+        return scalars.parse_version(entry.text())
+    if primitive == "timestamp":
+        return scalars.parse_timestamp(entry.text(), spaces=document.simple)
+    if primitive == "scalar":
+        return _scalar(document, entry, kind)
+    if primitive == "boolean" and document.simple and entry.kind == "bool":
+        return entry.boolean()
+    value = read_data(document, entry)
+    if not isinstance(value, _PLAIN[primitive]) or isinstance(value, bool) != (primitive == "boolean"):
+        raise _mismatch(document, entry, kind)
+    if primitive == "bytes":
+        try:
+            base64.b64decode("".join(entry.text().split()), validate=True)
+        except ValueError:
+            raise Invalid("expected bytes in base64") from None
+    return value
+
+
+def _pair(document: Document, key: str, item: Entry, schemas: list[Schema]) -> tuple[str, Any]:
+    keys = [schema.keys for schema in schemas if schema.keys]
+    if not document.simple and is_function(document, key):
+        make_call(document, key, [read_data(document, each) for each in item.one_or_more()], item)
+        return key, read_data(document, item)
+    if keys:
+        quoted = any(each.type and each.type.primitive == "string" for each in keys)
+        read_value(document, _written(item, key, quoted), *keys)
+    return key, read_value(document, item, *(schema.entries for schema in schemas))
+
+
+def _scalar(document: Document, entry: Entry, kind: Type) -> Any:
+    units = kind.units
+    if kind.prefixes:
+        units = {prefix + unit: by * units[unit] for prefix, by in kind.prefixes.items() for unit in units}
+    value = scalars.parse_scalar(units, document.simple, entry.text())
+    if kind.magnitude:
+        read_value(document, _written(entry, scalars.split_scalar(value.text)[0]), Schema(kind.magnitude))
+    return value
+
+
+def _written(place: Entry, text: str, quoted: bool = False) -> Entry:
+    node = yaml.ScalarNode("tag:yaml.org,2002:str", text, style='"' if quoted else None)
+    return Entry(place.file, place.path, node, place.line)
+
+
+def _mismatch(document: Document, entry: Entry, kind: Type) -> Invalid:
+    value = read_data(document, entry)
+    hint = "; put it in quotes" if kind.primitive == "string" and isinstance(value, int | float) else ""
+    return Invalid(f"expected a value of type {kind.name}, not {spell(value)}{hint}")
