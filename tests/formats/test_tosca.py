@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from tests.support.cli import REPOSITORY, Cli
 
 from covey_formats.tosca.graph import dot, mermaid
-from covey_formats.tosca.scalars import SIMPLE_UNITS, parse_scalar, parse_version
+from covey_formats.tosca.scalars import SIMPLE_UNITS, parse_scalar, parse_timestamp, parse_version
 from covey_formats.tosca.service import read_service
 from covey_formats.validation import validate
 
@@ -95,6 +95,7 @@ def test_the_simple_profile_is_read_into_the_same_model(write, minor):
     [
         (SHOP, "{$get_input: port}", "80", 14, "80 does not satisfy greater_or_equal(value, 1024)"),
         (SHOP, "input: port", "input: prot", 14, 'there is no input "prot"; did you mean "port"?'),
+        (SHOP, "integer, default: 8443", "string", 14, "type integer, and get_input gives string"),
         (SHOP, "$get_input", "$get_imput", 14, 'did you mean "$get_input"?'),
         (SHOP, "type: Server", "type: Sever", 22, 'did you mean "Server"?'),
         (SHOP, "host: server", "host: blog", 16, '"blog" has no capability of type Host'),
@@ -180,6 +181,13 @@ def test_what_has_no_end_is_refused(write):
         assert cause in errors(write(HEAD + text))[0][1]
 
 
+def test_inheritance_cannot_multiply_a_small_file_without_bound(write):
+    properties = ", ".join(f"p{number}: {{type: string}}" for number in range(2000))
+    heirs = "".join(f"  T{number}: {{derived_from: Base}}\n" for number in range(2000))
+    path = write(f"{HEAD}node_types:\n  Base: {{properties: {{{properties}}}}}\n{heirs}")
+    assert "over 3000000 definitions" in errors(path)[0][1]
+
+
 @pytest.mark.parametrize("text", [TYPES, SIMPLE], ids=["2.0", "1.3"])
 @settings(max_examples=60, derandomize=True, deadline=None, database=None)
 @given(data=st.data())
@@ -212,6 +220,23 @@ def test_a_scalar_is_its_number_times_its_unit_exactly(thousandths, kind, data):
 def test_versions_are_ordered():
     ordered = ["1.2", "1.9.1", "1.10.0.beta-2", "1.10.0.beta-10", "1.10", "2.0"]
     assert sorted(set(ordered), key=lambda text: parse_version(text).rank) == ordered
+
+
+def test_the_simple_profile_takes_yamls_timestamps():
+    loose = parse_timestamp("1975-09-15 12:34:56.7 +2", spaces=True)
+    assert loose.rank == parse_timestamp("1975-09-15T10:34:56.7Z").rank
+
+
+def test_a_template_refines_the_artifact_of_its_type(write):
+    text = f"""{HEAD}artifact_types: {{Image: {{properties: {{os: {{type: string}}}}}}}}
+node_types:
+  VM: {{artifacts: {{image: {{type: Image, file: a.img, properties: {{os: linux}}}}}}}}
+service_template:
+  node_templates:
+    vm: {{type: VM, artifacts: {{image: {{file: b.img}}}}}}
+"""
+    image = read_service(write(text)).nodes["vm"].artifacts["image"]
+    assert (image.file, image.type.name, image.properties) == ("b.img", "Image", {"os": "linux"})
 
 
 def test_graphs_mark_what_dangles_and_escape_names(write):

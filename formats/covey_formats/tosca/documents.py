@@ -20,7 +20,7 @@ from covey_formats.yaml_file import Entry, read_yaml
 SORTS: tuple[Sort, ...] = get_args(Sort)
 FILES = 1_000
 IMPORT_DEPTH = 50
-NAMES = 1_000_000
+DEFINITIONS = 3_000_000
 _VERSIONS = ("tosca_2_0", *(f"tosca_simple_yaml_1_{minor}" for minor in range(4)))
 _SPELLINGS = {"tosca_simple_yaml_1_0_0": "tosca_simple_yaml_1_0"} | {
     f"http://docs.oasis-open.org/tosca/ns/simple/yaml/1.{minor}": f"tosca_simple_yaml_1_{minor}"
@@ -115,7 +115,13 @@ class Library:
         self._source = source
         self._open: list[str] = []
         self._profiles: dict[str, str] = {}
-        self._bytes = self._names = 0
+        self._bytes = self._definitions = 0
+
+    def spend(self, definitions: int) -> None:
+        """Like an alias, an import, a parent or a type can make a small file stand for a vast one."""
+        self._definitions += definitions
+        if self._definitions > DEFINITIONS:
+            raise Invalid(f"with imports and types expanded, the service has over {DEFINITIONS} definitions")
 
     def settle(self) -> None:
         later, self.later = self.later, []
@@ -208,9 +214,7 @@ class Library:
         raise Invalid(f'no file beside this one declares the profile "{profile}"')
 
     def _share(self, source: Document, target: Document, prefix: str) -> None:
-        self._names += sum(map(len, source.types.values())) + len(source.functions) + len(source.repositories)
-        if self._names > NAMES:
-            raise Invalid(f"the imports bring in more than {NAMES} names")
+        self.spend(sum(map(len, source.types.values())) + len(source.functions) + len(source.repositories))
         target.whole &= source.whole and not source.root.faulty
         for sort, types in source.types.items():
             target.types[sort] |= {prefix + name: kind for name, kind in types.items()}

@@ -7,28 +7,33 @@ from covey_formats.tosca.expressions import read_data
 from covey_formats.tosca.grammar import find, keys_of, listed, named, string, unknown
 from covey_formats.tosca.model import Artifact, Interface, Operation, Schema
 from covey_formats.tosca.schemas import give, narrow, read_schemas
-from covey_formats.tosca.values import assign
+from covey_formats.tosca.values import assign, defaults
 from covey_formats.yaml_file import Entry
 
 
-def read_artifacts(document: Document, section: Entry) -> dict[str, Artifact]:
-    return {name: _artifact(document, entry) for name, entry in named(section).items()}
+def read_artifacts(document: Document, section: Entry, inherited: dict[str, Artifact]) -> dict[str, Artifact]:
+    return inherited | {
+        n: _artifact(document, entry, inherited.get(n)) for n, entry in named(section).items()
+    }
 
 
-def _artifact(document: Document, entry: Entry) -> Artifact:
+def _artifact(document: Document, entry: Entry, inherited: Artifact | None = None) -> Artifact:
+    base = inherited or Artifact("")
     if not entry.is_mapping:
-        return Artifact(string(entry))
+        return Artifact(string(entry), base.type)
     document.check(entry, "artifact")
-    kind = document.type(entry["type"], "artifact")
-    artifact = Artifact(string(entry["file"]), kind, entry["repository"].text(""))
-    if artifact.repository:
+    kind = narrow(document, entry["type"], "artifact", base.type)
+    file = string(entry["file"]) if entry["file"] or not inherited else base.file
+    artifact = Artifact(file, kind, entry["repository"].text(base.repository))
+    if entry["repository"]:
         find(entry["repository"], "repository", document.repositories)
     if entry["checksum"] and not entry["checksum_algorithm"]:
         entry["checksum"].report("a checksum needs a checksum_algorithm")
 
     def read_properties() -> None:
         if kind:
-            artifact.properties = assign(document, entry["properties"], kind.properties, "property", True)
+            own = assign(document, entry["properties"], kind.properties, "property", complete=not inherited)
+            artifact.properties = defaults(kind.properties) | base.properties | own
 
     document.library.later.append(read_properties)
     return artifact
@@ -44,6 +49,7 @@ def read_implementation(document: Document, entry: Entry) -> list[Artifact]:
 def read_interfaces(
     document: Document, section: Entry, inherited: Mapping[str, Interface], assigning: bool = False
 ) -> dict[str, Interface]:
+    document.library.spend(len(inherited))
     interfaces = dict(inherited)
     for name, entry in named(section).items():
         base = inherited.get(name) or Interface()
@@ -64,6 +70,7 @@ def read_interfaces(
 def read_interface(
     document: Document, entry: Entry, base: Interface, construct: str, assigning: bool = False
 ) -> Interface:
+    document.library.spend(len(base.operations) + len(base.notifications))
     operations = named(entry["operations"])
     if document.simple:  # before 1.3, operations stand beside the keys
         keys = keys_of(construct, simple=True)
@@ -102,4 +109,5 @@ def _inputs(
 ) -> dict[str, Schema]:
     if not assigning:
         return read_schemas(document, section, "parameter", inherited)
+    document.library.spend(len(inherited))
     return inherited | {n: give(document, entry, inherited.get(n)) for n, entry in section.mapping().items()}

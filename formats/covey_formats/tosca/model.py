@@ -25,6 +25,8 @@ class Call(Struct, eq=False):
     name: str
     arguments: list[Any]
     entry: Entry
+    expected: Type | None = None
+    """The type of the place where it stands."""
 
 
 class Ordered(Struct, eq=False):

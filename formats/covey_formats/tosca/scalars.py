@@ -13,6 +13,7 @@ from covey_formats.tosca.model import Ordered
 _SCALAR = re.compile(r"\s*([-+]?(?:\d{1,80}(?:\.\d{0,80})?|\.\d{1,80})(?:[eE][-+]?\d{1,3})?)\s*([^\s\d.].*)")
 _VERSION = re.compile(r"(\d{1,18})\.(\d{1,18})(?:\.(\d{1,18})(?:\.(\w+)(?:-(\d{1,18}))?)?)?")
 _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d([Tt]\d\d:\d\d:\d\d(\.\d+)?([Zz]|[-+]\d\d:\d\d)?)?")
+_LOOSE_TIMESTAMP = re.compile(r"([\d-]{10})(?:[Tt]| +)([\d:.]+) *(?:Z|([-+])(\d\d?)(?::(\d\d))?)?")
 _MULTIPLES = {"": 1} | {
     prefix: base**power
     for base, prefixes in ((1000, ("k", "M", "G", "T")), (1024, ("Ki", "Mi", "Gi", "Ti")))
@@ -56,8 +57,11 @@ def parse_version(text: str) -> Ordered:
 
 
 def parse_timestamp(text: str, spaces: bool = False) -> Ordered:
-    """The Simple Profile takes YAML's timestamps, which may have spaces."""
-    tight = text.replace(" ", "T", 1).replace(" ", "") if spaces and "T" not in text else text
+    """The Simple Profile takes YAML's timestamps, which may have spaces and a short zone."""
+    tight = text
+    if spaces and (loose := _LOOSE_TIMESTAMP.fullmatch(text)):
+        day, time, sign, hours, minutes = loose.groups("")
+        tight = f"{day}T{time}{sign or '+'}{hours:0>2}:{minutes:0>2}"
     if _TIMESTAMP.fullmatch(tight):
         with suppress(ValueError):
             moment = datetime.fromisoformat(re.sub(r"(T.{5}):60", r"\1:59", tight.upper()))  # a leap second

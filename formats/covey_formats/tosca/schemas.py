@@ -16,6 +16,7 @@ from covey_formats.yaml_file import Entry
 def read_schemas(
     document: Document, section: Entry, construct: str, inherited: Mapping[str, Schema]
 ) -> dict[str, Schema]:
+    document.library.spend(len(inherited))
     own = named(section).items()
     return {**inherited, **{n: _definition(document, entry, construct, inherited.get(n)) for n, entry in own}}
 

@@ -96,7 +96,8 @@ class _Reader:
                 )
         node.count = read_count(document, entry["count"])
         node.filter = read_filter(document, entry["node_filter"])
-        node.artifacts = kind.artifacts | read_artifacts(document, entry["artifacts"])
+        document.library.spend(5 * (len(kind.capabilities) + len(kind.requirements)) + len(kind.artifacts))
+        node.artifacts = read_artifacts(document, entry["artifacts"], kind.artifacts)
         complete = not (node.selected or node.substituted)
         fill(document, entry, node, complete)
         section = entry["capabilities"]

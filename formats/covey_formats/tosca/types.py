@@ -94,7 +94,8 @@ def _fill(document: Document, entry: Entry, kind: Type) -> None:
 
 def _fill_parts(document: Document, entry: Entry, kind: Type) -> None:
     kind.interfaces = read_interfaces(document, entry["interfaces"], kind.interfaces)
-    kind.artifacts = kind.artifacts | read_artifacts(document, entry["artifacts"])
+    document.library.spend(len(kind.artifacts) + len(kind.capabilities) + len(kind.requirements))
+    kind.artifacts = read_artifacts(document, entry["artifacts"], kind.artifacts)
     kind.capabilities, kind.requirements = dict(kind.capabilities), dict(kind.requirements)
     if entry["compatibility"]:
         kind.compatibility = entry["compatibility"].boolean()

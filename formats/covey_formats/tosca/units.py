@@ -30,6 +30,7 @@ def read_units(document: Document, entry: Entry, kind: Type) -> None:
     if kind.prefixes and len(kind.units) > 1:
         entry["prefixes"].report("prefixes go with a single unit only")
     prefixes = kind.prefixes or {"": Fraction(1)}
+    document.library.spend(len(prefixes) * len(kind.units))
     all_units = {p + unit: by * factor for p, by in prefixes.items() for unit, factor in kind.units.items()}
     ones = [unit for unit, factor in all_units.items() if factor == 1]
     if not ones:

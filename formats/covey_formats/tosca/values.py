@@ -27,12 +27,14 @@ _PLAIN: dict[str, tuple[type, ...]] = {
 
 def read_value(document: Document, entry: Entry, *schemas: Schema | None) -> Any:
     """The value must fit every schema given, and takes the type of the first that has one."""
-    if call := read_call(document, entry):
-        return call
     given = [schema for schema in schemas if schema]
     kind = next((schema.type for schema in given if schema.type), None)
+    if call := read_call(document, entry):
+        call.expected = kind
+        return call
     if kind and kind.schema:
         given.append(kind.schema)
+    document.library.spend(sum(len(schema.rules) for schema in given))
     try:
         value = _typed(document, entry, kind, given) if kind else read_data(document, entry)
         if not entry.faulty:
@@ -47,6 +49,7 @@ def assign(
     document: Document, section: Entry, schemas: Mapping[str, Schema], what: str, complete: bool = False
 ) -> Values:
     """What the section gives, without the defaults."""
+    document.library.spend(len(schemas))
     values = {}
     for name, entry in section.mapping().items():
         if not (schema := find(entry, what, schemas, name)):

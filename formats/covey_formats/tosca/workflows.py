@@ -114,8 +114,5 @@ def _parameters(subject: Entry, interfaces: Mapping[str, Interface]) -> dict[str
 
 
 def _check_passing(entry: Entry, source: Schema | None, target: Schema) -> None:
-    if source and source.type and target.type and source.type.primitive != target.type.primitive:
-        if (source.type.primitive, target.type.primitive) != ("integer", "float"):
-            entry.report(f"expected a value of type {target.type.name}, not an input of {source.type.name}")
-    elif source and target.required and not (source.required or source.given or target.given):
+    if source and target.required and not (source.required or source.given or target.given):
         entry.report("the operation requires this, but the input that it comes from is optional")
