@@ -18,7 +18,7 @@ MODEL_OPTIONS = {
     "image-map": Option(
         "string", "", "Templates' images as bases or constraints: noble: ubuntu@24.04; *: default"
     ),
-    "network-map": Option("string", "", "Templates' networks: ctlplane: default; *: default"),
+    "network-map": Option("string", "", "Templates' networks: public: ext-net; *: default"),
     "hook-timeout": Option("timeout", "0s", "When to kill a hook and all that it started; 0s for never."),
     "update-status-hook-interval": Option("duration", "5m", "The time between update-status hooks."),
     "warm-hooks": Option("boolean", True, "Fork ops hooks from an interpreter that has imported ops."),

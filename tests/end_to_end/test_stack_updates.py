@@ -332,3 +332,60 @@ async def test_a_failure_shows_no_part_of_a_hidden_value_and_an_unfinished_volum
     await until(is_attached)
     with pytest.raises(Refused, match="--destroy-storage"):
         await model.stacks.remove("s")
+
+
+async def test_a_name_means_the_nearest_resource_and_never_a_siblings(model, tmp_path):
+    inner = {
+        "key": ("OS::Nova::KeyPair", {"name": "key"}),
+        "group": ("OS::Neutron::SecurityGroup", {"name": "web"}),
+        "host": (*server(key_name="key", security_groups=["web"]), {"depends_on": ["key", "group"]}),
+    }
+    template(tmp_path, inner, "inner.yaml", outputs={"key": attr("key", "public_key")})
+    outer = {"key": inner["key"]} | {name: ("inner.yaml", {}, {"depends_on": "key"}) for name in "ab"}
+    keys = {"a": attr("a", "key"), "b": attr("b", "key"), "outer": attr("key", "public_key")}
+    await model.stacks.deploy(template(tmp_path, outer, outputs=keys), "s")
+    await model.wait()
+    keys, hosts = (await model.stacks.show("s")).outputs, await machines(model)
+    for name in "ab":
+        authorised = await output(model, hosts[f"s/{name}/host"], "cat /root/.ssh/authorized_keys")
+        assert [owner for owner, key in keys.items() if key in authorised] == [name]
+
+
+async def test_the_port_among_a_servers_addresses_is_usable_or_refused(model, tmp_path):
+    def stack(network):
+        port = attr("host", "addresses", "default", 0, "port")
+        resources = {
+            "port": ("OS::Neutron::Port", {"network": "default"}),
+            "host": server(networks=[network]),
+            "ip": ("OS::Neutron::FloatingIP", {"floating_network": "default", "port_id": port}),
+        }
+        return template(tmp_path, resources, outputs={"ip": attr("ip", "floating_ip_address")})
+
+    with pytest.raises(NotFound, match="is not a port of this stack; give one by get_resource"):
+        await model.stacks.deploy(stack({"network": "default"}), "s")
+    await model.stacks.deploy(stack({"port": ref("port")}), "s")
+    await model.wait()
+    (machine,) = (await model.status()).machines.values()
+    assert (await model.stacks.show("s")).outputs["ip"] == machine.dns_name
+
+
+async def test_a_ports_address_can_be_read_by_all_but_its_server(model, tmp_path):
+    address = attr("port", "fixed_ips", 0, "ip_address")
+    echo = {"str_replace": {"template": "#!/bin/sh\necho IP", "params": {"IP": address}}}
+    shared = {"port": ("OS::Neutron::Port", {"network": "default"}), "echo": script(echo)}
+    for given in ({"user_data": echo}, {"user_data": ref("echo")}, {"metadata": {"ip": address}}):
+        resources = shared | {"host": server(networks=[{"port": ref("port")}], **given)}
+        with pytest.raises(Refused, match='host: it is given the address of its own port "port"'):
+            await model.stacks.deploy(template(tmp_path, resources), "s")
+    resources = shared | {
+        "a": ("OS::Heat::Value", {"value": attr("ip", "floating_ip_address")}),
+        "host": server(networks=[{"port": ref("port")}]),
+        "ip": ("OS::Neutron::FloatingIP", {"floating_network": "default"}),
+        "run": deployment("echo", "host"),
+        "tie": ("OS::Neutron::FloatingIPAssociation", {"floatingip_id": ref("ip"), "port_id": ref("port")}),
+    }
+    outputs = {"echoed": attr("run", "deploy_stdout"), "floating": attr("a", "value")}
+    await model.stacks.deploy(template(tmp_path, resources, outputs=outputs), "s")
+    await model.wait(60)
+    (machine,) = (await model.status()).machines.values()
+    assert {one.strip() for one in (await model.stacks.show("s")).outputs.values()} == {machine.dns_name}

@@ -87,6 +87,8 @@ async def there_and_back(a, b, folder, cloud=""):
     await model.stacks.deploy(template(folder, stack, outputs={"word": ref("word")}), "s")
     await use_every_offer_record(model, other, folder)
     await model.run("site/0", "look")
+    await other.wait(60)
+    await model.wait(60)
     uuid, (_, resources) = model.uuid, await sole_owner(model.uuid, a, b)
     before, address = await stored(a, uuid), (await model.unit("site/0"))[1].public_address
     collections = {name for shelf in Shelf.__subclasses__() for name in shelf.collections}
@@ -101,7 +103,8 @@ async def there_and_back(a, b, folder, cloud=""):
             while any(fields["astray"] for key, fields in after.items() if key[0] == "machine"):
                 await asyncio.sleep(0.02)
                 after = await stored(target, uuid)
-            assert comparable(after) == comparable(before)
+            old, new = comparable(before), comparable(after)
+            assert not [(old.get(key), new.get(key)) for key in old | new if old.get(key) != new.get(key)]
             assert all(after[key] == before[key] for key in before if key[0] == "logs")
 
     await model.stacks.deploy(

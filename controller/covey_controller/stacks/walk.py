@@ -1,6 +1,5 @@
 """Walks a stack's templates, and asks the convergence for each resource whose inputs are ready."""
 
-import graphlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
@@ -11,6 +10,7 @@ from msgspec.structs import replace
 
 from covey_controller.stacks import groups
 from covey_controller.stacks.nodes import Group, Nested, Node
+from covey_controller.stacks.order import order_of
 from covey_core.errors import CoveyError, Invalid, Refused, suggest
 from covey_core.stacks.behaviours.applications import CharmNeeded
 from covey_core.stacks.convergence import Convergence
@@ -19,12 +19,10 @@ from covey_core.stacks.parts import BEHAVIOURS, LATER, Part, Pending
 from covey_core.stacks.specs import Goal, Level
 from covey_core.stacks.types import ResourceType, check_properties, check_update_policy
 from covey_formats.heat import Evaluator, Library, PseudoParameters, Template
-from covey_formats.heat.expressions import calls_in
 from covey_formats.heat.parameters import to_type
 
 NESTED = "stack"
 """The type of a resource that stands for a template, whichever that is."""
-_READERS = ("get_attr", "Fn::GetAtt", "get_resource", "Ref")
 
 
 def library_of(files: StackFiles) -> Library:
@@ -34,29 +32,6 @@ def library_of(files: StackFiles) -> Library:
 @lru_cache(maxsize=16)
 def _parsed(files: bytes) -> Library:
     return Library(msgspec.json.decode(files, type=StackFiles))
-
-
-@lru_cache(maxsize=64)
-def _order(template: Template) -> list[str]:
-    """As far as the text tells. It only spares the walk a deep recursion."""
-    needs = {}
-    for name, definition in template.resources.items():
-        read = (
-            call.arguments
-            for one in definition.expressions
-            for call in calls_in(one)
-            if call.name in _READERS
-        )
-        named = (one[0] if isinstance(one, list) and one else one for one in read)
-        needs[name] = [
-            one
-            for one in (*definition.depends_on, *named)
-            if isinstance(one, str) and one in template.resources
-        ]
-    try:
-        return list(graphlib.TopologicalSorter(needs).static_order())
-    except graphlib.CycleError:
-        return list(needs)
 
 
 class Wish(NamedTuple):
@@ -157,7 +132,7 @@ class Scope:
     def visit(self) -> list[str]:
         """Returns the ids of its resources, once all of them are ready."""
         ids, pending = [], None
-        for name in filter(self._evaluator.active, _order(self.template)):
+        for name in filter(self._evaluator.active, order_of(self.template)):
             try:
                 ids.append(self.node(name).part.id)
             except Pending as reason:

@@ -173,12 +173,17 @@ class Convergence:
         That may be a parent's or a child's, and never a sibling's.
         """
         part = self.find(user, reference, what, types)
-        inner, outer = sorted((f"{one.record.scope}/".lstrip("/") for one in (user, part)), reverse=True)
-        if not inner.startswith(outer):
+        if _distance(user, part) is None:
             raise Denied(
                 f'the {what} "{part.path}" belongs to "{part.record.scope}", and no sibling may use it'
             )
         return part
+
+    def named(self, user: Part, name: str, *types: str) -> Part | None:
+        """The nearest that it could claim. Members of a group all give theirs the same name."""
+        found = (one for one in self.of_type(*types) if one.properties.get("name") == name)
+        within = [(distance, one) for one in found if (distance := _distance(user, one)) is not None]
+        return min(within, key=lambda pair: pair[0])[1] if within else None
 
     def wake_at(self, moment: float) -> None:
         self.alarm = min(self.alarm or moment, moment)
@@ -254,3 +259,9 @@ class Convergence:
 
 def _differences(old: dict[str, Any], new: dict[str, Any]) -> tuple[str, ...]:
     return () if old == new else tuple(sorted(name for name in old | new if old.get(name) != new.get(name)))
+
+
+def _distance(one: Part, other: Part) -> int | None:
+    """How many levels of nesting lie between two resources. None if neither's stack holds the other's."""
+    inner, outer = sorted((f"{each.record.scope}/".lstrip("/") for each in (one, other)), reverse=True)
+    return inner.count("/") - outer.count("/") if inner.startswith(outer) else None

@@ -14,7 +14,7 @@ from covey_core.ports import PortRange
 from covey_core.records import NetworkObject
 from covey_core.stacks import settings
 from covey_core.stacks.behaviours import wiring
-from covey_core.stacks.behaviours.servers import SERVERS, addresses_of, await_cloud, instance_of
+from covey_core.stacks.behaviours.servers import SERVERS, addresses_of, await_cloud, awaited, instance_of
 from covey_core.stacks.behaviours.subnets import Wired
 from covey_core.stacks.behaviours.wiring import ASSOCIATION, FLOATING, PORT, SUBNET, cloud_id, object_of
 from covey_core.stacks.parts import LATER, Behaviour, Part, Pending, behaviour
@@ -58,9 +58,8 @@ def _groups_of(server: Part) -> Iterator[Part]:
 
 
 def _group(user: Part, reference: str) -> Part:
-    named = () if user.run.has(reference) else user.run.of_type(*_GROUPS)
-    reference = next((one.id for one in named if one.properties.get("name") == reference), reference)
-    return user.run.claim(user, reference, "security group", _GROUPS)
+    named = None if user.run.has(reference) else user.run.named(user, reference, *_GROUPS)
+    return named or user.run.claim(user, reference, "security group", _GROUPS)
 
 
 def _rules(group: Part) -> list[Rule]:
@@ -155,7 +154,7 @@ class Port(Wired):
             return part.data["network"] if name == "network_id" else part.properties.get(name)
         if not (port := object_of(part)):
             instance = _instance_behind(part, part.id)
-            address, mac = (instance.address, instance.mac) if instance else (LATER, LATER)
+            address, mac = (instance.address, instance.mac) if instance else (awaited(part),) * 2
             listed = [{"ip_address": address, "subnet_id": part.data["network"]}]
         else:
             own = {
@@ -232,8 +231,9 @@ class FloatingIp(Wired):
             return (
                 next((one for one in wiring.addresses_of(part, id) if ":" not in one), None) if id else None
             )
-        instance = _instance_behind(part, port)
-        return LATER if not instance else instance.address if is_fixed else instance.reachable_at
+        if not (instance := _instance_behind(part, port)):
+            return awaited(part.run.find(part, port, "port", [PORT])) if port else LATER
+        return instance.address if is_fixed else instance.reachable_at
 
 
 @behaviour(ASSOCIATION)

@@ -48,6 +48,20 @@ def addresses_of(server: Part) -> list[str]:
     return own or [machine.instance.address]
 
 
+def awaited(port: Part) -> str:
+    """In a plan, the address of a port that has none until its server runs."""
+    return f"{LATER} of {port.path};"
+
+
+def _check_circle(server: Part, used: object) -> None:
+    for port in (server.run.find(server, id, "port", [wiring.PORT]) for id in server.data["ports"]):
+        if awaited(port) in str(used):
+            raise Refused(
+                f'it is given the address of its own port "{port.path}", which on this cloud has none '
+                "until the server runs; pass it to a software deployment instead"
+            )
+
+
 def await_cloud(part: Part, one: NetworkObject | None) -> None:
     """A plan goes on, to check the rest."""
     if not one:
@@ -95,6 +109,7 @@ class Server(Behaviour):
         given = self.nova(part.properties)
         part.data["groups"] = list(given.get("security_groups") or ())
         self._connect(part, given)
+        _check_circle(part, given)
         machine = machine_of(part) or self._make(part, given)
         notes = {str(key): str(value) for key, value in (given.get("metadata") or {}).items()}
         part.tx.put(replace(machine, annotations=notes | dict.fromkeys(given.get("tags") or (), "")))
@@ -159,6 +174,7 @@ class Server(Behaviour):
             names = [name for name in known if name != "*" and known[name] == settings.DEFAULT]
         ports = [one["port"] for one in entries if one.get("port")]
         part.data |= {"networks": names, "ports": ports, "interfaces": ids if is_wired else []}
+        part.data["given"] = [one.get("port") for one in entries][: len(names)]
         brought = []
         for id, name, entry in zip(part.data["interfaces"], names, entries, strict=False):
             if id not in ports:
@@ -196,13 +212,11 @@ class Server(Behaviour):
         text, keys = given.get("user_data") or "", []
         for config in (one for one in part.run.of_type(*CONFIGS) if one.id == text):
             text = config.behaviour.attribute(config, "config")
+        _check_circle(part, text)
         if name := given.get("key_name"):
-            keys = [
-                one.data["public_key"]
-                for one in part.run.of_type("OS::Nova::KeyPair")
-                if one.properties["name"] == name
-            ]
-            if not keys:
+            if pair := part.run.named(part, name, "OS::Nova::KeyPair"):
+                keys = [pair.data["public_key"]]
+            else:
                 part.remark(f'the key "{name}" is not this stack\'s; those of add-ssh-key stand in for it')
         steps = list(map(user_data.authorise, keys))
         if password := given.get("admin_pass"):
@@ -231,7 +245,8 @@ def _entries(server: Part, given: dict[str, Any]) -> tuple[list[dict[str, Any]],
 def _listing(server: Part, address: str, mac: str) -> dict[str, list[dict[str, Any]]]:
     """Its addresses by network. As in Heat, a stack's own is there by name and by reference."""
     found: dict[str, list[dict[str, Any]]] = {}
-    for network, port in zip_longest(server.data["networks"], server.data.get("interfaces", ())):
+    ports, given = server.data.get("interfaces", ()), server.data.get("given", ())
+    for network, port, named in zip_longest(server.data["networks"], ports, given):
         facts = one.facts if (one := server.tx.get(NetworkObject, port)) else None
         listed = [
             {
@@ -239,6 +254,7 @@ def _listing(server: Part, address: str, mac: str) -> dict[str, list[dict[str, A
                 "version": 6 if ":" in each else 4,
                 "OS-EXT-IPS:type": "fixed",
                 "OS-EXT-IPS-MAC:mac_addr": facts.mac if facts else mac,
+                "port": named or port or f"{server.id}/{network}",
             }
             for each in (facts.addresses if facts else [address])
         ]
