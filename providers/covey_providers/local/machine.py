@@ -35,6 +35,7 @@ while :; do
     PYTHONPATH={path} {confine} {runtime}/bin/python3 -P -S -m covey_agent
     [ $? != {reboot} ] || break
     sleep 0.5
+    [ $? != 127 ] || break  # its files were deleted, and it would spin for ever
 done
 kill -TERM -1
 for _ in $(seq 100); do kill -0 -1 || break; sleep 0.1; done 2>/dev/null
