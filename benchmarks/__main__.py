@@ -3,7 +3,7 @@ import os
 import sys
 import tempfile
 
-from benchmarks import commands, features, hooks, lxd, machines, moves, offers, stacks
+from benchmarks import commands, features, hooks, lxd, machines, moves, offers, stacks, tosca
 from benchmarks.harness import CONTROLLER, COVEY, missed, run
 
 BENCHMARKS = {
@@ -27,6 +27,7 @@ BENCHMARKS = {
         moves.large_migration,
         moves.backup,
         stacks.stacks,
+        tosca.tosca,
     )
 }
 
@@ -38,8 +39,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="covey-bench-") as os.environ["COVEY_HOME"]:
         run(COVEY, "bootstrap", "local", CONTROLLER)  # also installs mongod, which no figure includes
         try:
-            for name in sys.argv[1:] or BENCHMARKS:
-                asyncio.run(BENCHMARKS[name]())
+            with asyncio.Runner() as runner:  # one loop, since gRPC finishes calls after their channels close
+                for name in sys.argv[1:] or BENCHMARKS:
+                    runner.run(BENCHMARKS[name]())
         finally:
             run(COVEY, "kill-controller", CONTROLLER, "--no-prompt")
     sys.exit(f"missed: {'; '.join(missed)}" if missed else 0)

@@ -1,6 +1,5 @@
 """`covey validate` on large TOSCA services, whole process. Needs no controller: python -m benchmarks.tosca"""
 
-import asyncio
 import statistics
 import tempfile
 from pathlib import Path
@@ -32,7 +31,3 @@ async def tosca() -> None:
     small = _validating(1_000)
     report("validate 1,000 TOSCA nodes", small, "s", at_most=0.43)
     report("validate 10,000 TOSCA nodes, against 1,000", _validating(10_000) / small, "x", at_most=12)
-
-
-if __name__ == "__main__":
-    asyncio.run(tosca())
