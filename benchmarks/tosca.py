@@ -1,4 +1,4 @@
-"""`covey validate` on large TOSCA services, whole process. Needs no controller: python -m benchmarks.tosca"""
+"""`covey validate` on large TOSCA services, whole process."""
 
 import statistics
 import tempfile
