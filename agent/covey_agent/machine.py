@@ -5,10 +5,11 @@ import os
 import secrets
 import subprocess
 from contextlib import suppress
+from math import inf
 
 import msgspec
 
-from covey_agent import paths
+from covey_agent import hardware, paths
 from covey_agent.failures import explain
 from covey_agent.hooks.output import drain_leftovers
 from covey_agent.hooks.processes import kill_session
@@ -155,10 +156,19 @@ class MachineAgent:
             for name, agent in self._units.items()
             if agent.slowed
         )
-        link.report(next(slowed, Activity(idle_at=link.revision)))
-        alarm = min((agent.alarm for agent in self._units.values() if agent.alarm), default=None)
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._changed.wait(), alarm and alarm - now())
+        found, machine = hardware.hardware(), self._view.get(Machine, self._id)
+        if machine and machine.hardware != found:  # it is idle once that is stored
+            link.report(Activity(hardware=msgspec.json.encode(found)))
+        else:
+            link.report(next(slowed, Activity(idle_at=link.revision)))
+        alarms = [agent.alarm for agent in self._units.values() if agent.alarm]
+        while (
+            not self._changed.is_set() and now() < min(alarms, default=inf) and found == hardware.hardware()
+        ):
+            with suppress(TimeoutError):
+                await asyncio.wait_for(
+                    self._changed.wait(), min([hardware.CHECK_SECONDS, *(alarm - now() for alarm in alarms)])
+                )
 
     async def _leave_if_removed(self) -> None:
         """No provider destroys a user's own host, so its agent takes itself off. That ends this process."""

@@ -134,6 +134,14 @@ class Instance(Struct, frozen=True, omit_defaults=True):
         return self.public_address or self.address
 
 
+class Hardware(Struct, frozen=True):
+    """A machine as its agent finds it. Sizes are in bytes."""
+
+    cores: int
+    ram: int
+    disk: int
+
+
 NetworkKind = Literal["network", "subnet", "router", "router-interface", "port", "floating-ip"]
 
 

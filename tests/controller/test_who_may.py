@@ -6,6 +6,7 @@ import grpc
 import pytest
 from google.protobuf.message_factory import GetMessageClass
 from tests.controller.offer_rpcs import OFFER_RPCS, OPEN_OFFER_RPCS
+from tests.controller.service_rpcs import SERVICE_RPCS
 from tests.support.charms import output
 
 from covey.client import Home, open_controller
@@ -67,7 +68,10 @@ WHO_MAY = {
 }
 OPEN_TO_ALL = {"Enrolment.Enrol", "Enrolment.Register", *OPEN_OFFER_RPCS}
 TABLE = {
-    name: GROUPS[group] for table in (WHO_MAY, OFFER_RPCS) for group in table for name in table[group].split()
+    name: GROUPS[group]
+    for table in (WHO_MAY, OFFER_RPCS, SERVICE_RPCS)
+    for group in table
+    for name in table[group].split()
 }
 METHODS = [method for service in API_SERVICES for method in service.methods]
 

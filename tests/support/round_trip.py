@@ -15,10 +15,10 @@ from covey_core.state import KINDS
 
 _CONTROLLER_WIDE = {
     *("controller", "user", "permit", "model-entry", "cloud", "credential", "tombstone", "release"),
-    *("departure", "arrival"),
+    *("departure", "arrival", "blueprint"),
 }
-_ONLY_ON_OPENSTACK = {"network-object"}
-"""Its own tests move a model that has these."""
+_MOVED_ELSEWHERE = {"network-object", "inventory-node", "stack-run"}
+"""The tests of OpenStack and of services move models that have these."""
 _SITE = {
     "install": "mkdir -p /srv/www; echo served >/srv/www/index.html",
     "start": """
@@ -92,7 +92,7 @@ async def there_and_back(a, b, folder, cloud=""):
     uuid, (_, resources) = model.uuid, await sole_owner(model.uuid, a, b)
     before, address = await stored(a, uuid), (await model.unit("site/0"))[1].public_address
     collections = {name for shelf in Shelf.__subclasses__() for name in shelf.collections}
-    assert {kind for kind, _ in before} == KINDS.keys() - _CONTROLLER_WIDE - _ONLY_ON_OPENSTACK | collections
+    assert {kind for kind, _ in before} == KINDS.keys() - _CONTROLLER_WIDE - _MOVED_ELSEWHERE | collections
 
     with fetching(address):
         for source, target in ((a, b), (b, a)):

@@ -19,6 +19,7 @@ from covey_controller.calls import Call
 from covey_controller.hosted import HostedModel
 from covey_controller.pki import fingerprint, proven_key
 from covey_controller.sessions import Session
+from covey_core.cloud import Hardware
 from covey_core.commands import hooks, machines, secrets
 from covey_core.commands.leadership import TENURE_SECONDS
 from covey_core.commands.users import digest
@@ -103,6 +104,8 @@ async def _listen(
                     case "activity":
                         session.report(message.activity)
                         call.runtime.agent_changed(model, session.machine)
+                        if found := message.activity.hardware:
+                            commits.create_task(_note_hardware(model, session.machine, found))
                     case "standing_by":
                         session.standing_by = message.standing_by
                         model.touch()
@@ -114,6 +117,12 @@ async def _listen(
                         commits.create_task(_commit(call, model, session, commit))
     except* (TimeoutError, Unavailable):
         pass  # the agent reconnects, and sends again what was not answered
+
+
+async def _note_hardware(model: HostedModel, machine: str, json: bytes) -> None:
+    await model.run(
+        lambda tx: machines.record_hardware(tx, machine, msgspec.json.decode(json, type=Hardware))
+    )
 
 
 def _is_being_deposed(model: HostedModel, machine: str) -> bool:

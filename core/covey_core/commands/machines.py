@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from covey_core.charm import Base
-from covey_core.cloud import Ingress, Instance
+from covey_core.cloud import Hardware, Ingress, Instance
 from covey_core.commands.counters import check_count, take_number
 from covey_core.commands.models import check_accepts_workloads
 from covey_core.commands.tasks import finish_task
@@ -83,6 +83,11 @@ def record_instance(tx: Transaction, id: str, instance: Instance) -> None:
     machine = tx.need(Machine, id)
     if machine.instance != instance or machine.problem:
         tx.put(replace(machine, instance=instance, problem="", since=tx.now))
+
+
+def record_hardware(tx: Transaction, id: str, hardware: Hardware) -> None:
+    if machine := tx.get(Machine, id):
+        tx.put(replace(machine, hardware=hardware))
 
 
 def record_problem(tx: Transaction, id: str, problem: str) -> None:

@@ -23,6 +23,7 @@ from covey_core.records.networks import NetworkObject
 from covey_core.records.offers import Offer
 from covey_core.records.relations import Bag, Relation, RelationEnd, bag_id
 from covey_core.records.secrets import Grant, Revision, Secret, SecretContent, Tracker, content_id
+from covey_core.records.services import Blueprint, InventoryNode, StackRun
 from covey_core.records.stacks import Stack, StackData, StackHistory, StackResource
 from covey_core.records.storage import Storage
 from covey_core.records.tasks import Task
@@ -34,6 +35,7 @@ __all__ = [
     "ApplicationStatus",
     "Arrival",
     "Bag",
+    "Blueprint",
     "Charm",
     "CloudEntry",
     "Controller",
@@ -42,6 +44,7 @@ __all__ = [
     "Departure",
     "Failure",
     "Grant",
+    "InventoryNode",
     "LeaderSettings",
     "Leadership",
     "Machine",
@@ -62,6 +65,7 @@ __all__ = [
     "StackData",
     "StackHistory",
     "StackResource",
+    "StackRun",
     "Storage",
     "Task",
     "Tombstone",

@@ -3,7 +3,7 @@
 from typing import ClassVar, Literal
 
 from covey_core.charm import Base, StorageKind
-from covey_core.cloud import Ingress, Instance, Site
+from covey_core.cloud import Hardware, Ingress, Instance, Site
 from covey_core.constraints import Constraints
 from covey_core.options import Value
 from covey_core.state import Record
@@ -65,6 +65,9 @@ class Machine(Record, frozen=True, kw_only=True):
     constraints: Constraints = {}
     annotations: dict[str, str] = {}
     instance: Instance | None = None
+    hardware: Hardware | None = None
+    growing: bool = False
+    """Its cloud has yet to raise it to its constraints."""
     public_key: str = ""
     tokens: tuple[str, ...] = ()
     """The SHA-256 of each enrolment token that earlier controllers may have given it."""

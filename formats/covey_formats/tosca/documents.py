@@ -18,9 +18,6 @@ from covey_formats.tosca.sources import Source, decode
 from covey_formats.yaml_file import Entry, read_yaml
 
 SORTS: tuple[Sort, ...] = get_args(Sort)
-FILES = 1_000
-IMPORT_DEPTH = 50
-DEFINITIONS = 3_000_000
 _VERSIONS = ("tosca_2_0", *(f"tosca_simple_yaml_1_{minor}" for minor in range(4)))
 _SPELLINGS = {"tosca_simple_yaml_1_0_0": "tosca_simple_yaml_1_0"} | {
     f"http://docs.oasis-open.org/tosca/ns/simple/yaml/1.{minor}": f"tosca_simple_yaml_1_{minor}"
@@ -28,7 +25,9 @@ _SPELLINGS = {"tosca_simple_yaml_1_0_0": "tosca_simple_yaml_1_0"} | {
 }
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:")
 _PROFILE = re.compile(r"""^profile:[ \t]*["']?([^\s"']+)""", re.MULTILINE)
-_NORMATIVE = "(normative types)"
+_NORMATIVE, _COVEY = "(normative types)", "(Covey's types)"
+_BUILT_IN = {_NORMATIVE: "normative.yaml", _COVEY: "covey.yaml"}
+_PROFILES = {"org.oasis-open.simple:2.0": _NORMATIVE, "covey:1.0": _COVEY}
 
 
 def _primitives(names: str) -> dict[str, Type]:
@@ -57,6 +56,10 @@ class Document:
         """Once an import has failed, the types that it would have brought are not reported too."""
         self.calls: list[Call] = []
         """Those read so far whose references are still to be checked."""
+
+    @property
+    def service_template(self) -> Entry:
+        return self.root["topology_template" if self.simple else "service_template"]
 
     def check(self, entry: Entry, construct: str) -> Entry:
         """Refuses keys that the construct does not have in this version."""
@@ -120,8 +123,10 @@ class Library:
     def spend(self, definitions: int) -> None:
         """Like an alias, an import, a parent or a type can make a small file stand for a vast one."""
         self._definitions += definitions
-        if self._definitions > DEFINITIONS:
-            raise Invalid(f"with imports and types expanded, the service has over {DEFINITIONS} definitions")
+        if self._definitions > limits.TOSCA_DEFINITIONS:
+            raise Invalid(
+                f"with imports and types expanded, it has over {limits.TOSCA_DEFINITIONS} definitions"
+            )
 
     def settle(self) -> None:
         later, self.later = self.later, []
@@ -136,10 +141,13 @@ class Library:
         if name in self._open:
             raise Invalid(f"import cycle: {' imports '.join([*self._open[self._open.index(name) :], name])}")
         if name not in self.documents:
-            if len(self._open) > IMPORT_DEPTH or len(self.documents) >= FILES:
-                raise Invalid(f"imports go deeper than {IMPORT_DEPTH} levels, or to more than {FILES} files")
-            normative = Path(__file__).with_name("normative.yaml")
-            data = normative.read_bytes() if name == _NORMATIVE else self._source.read(name)
+            if len(self._open) > limits.TOSCA_IMPORT_DEPTH or len(self.documents) >= limits.TOSCA_FILES:
+                raise Invalid(
+                    f"imports go deeper than {limits.TOSCA_IMPORT_DEPTH} levels, "
+                    f"or to more than {limits.TOSCA_FILES} files"
+                )
+            own = _BUILT_IN.get(name)
+            data = Path(__file__).with_name(own).read_bytes() if own else self._source.read(name)
             self._bytes += len(data)
             if self._bytes > limits.INCLUDED_BYTES:
                 raise Invalid(f"the files come to more than {limits.INCLUDED_BYTES // limits.MIB} MiB")
@@ -164,7 +172,8 @@ class Library:
         if not document.simple:
             _check_header(root, definitions, data)
         elif name != _NORMATIVE:
-            self._share(self.load(_NORMATIVE), document, "")
+            is_plain = self.standard or name == _COVEY or b"covey." not in data
+            self._share(self.load(_NORMATIVE if is_plain else _COVEY), document, "")
         for key, entry in named(root["repositories"]).items():
             url = document.check(entry, "repository")["url"] if entry.is_mapping else entry
             document.repositories[key] = string(url)
@@ -205,12 +214,14 @@ class Library:
             document.whole = False
 
     def _profile(self, document: Document, profile: str) -> str:
-        for name in self._source.neighbours(document.root.file)[:FILES]:
+        for name in self._source.neighbours(document.root.file)[: limits.TOSCA_FILES]:
             if name not in self._profiles:
                 declared = _PROFILE.search(decode(self._source.read(name)))
                 self._profiles[name] = declared[1] if declared else ""
             if self._profiles[name] == profile:
                 return name
+        if profile in _PROFILES and not (self.standard and _PROFILES[profile] == _COVEY):
+            return _PROFILES[profile]
         raise Invalid(f'no file beside this one declares the profile "{profile}"')
 
     def _share(self, source: Document, target: Document, prefix: str) -> None:

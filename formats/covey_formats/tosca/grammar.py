@@ -55,7 +55,7 @@ _KEYS = {
     "service": f"{_ABOUT} inputs outputs node_templates relationship_templates groups policies workflows "
     "substitution_mappings",
     "node": f"{_TEMPLATE} directives capabilities requirements interfaces artifacts node_filter copy 2:count "
-    "+:attribute_constraints",
+    "+:attribute_constraints +:inventory",
     "relationship": f"{_TEMPLATE} interfaces copy",
     "inline relationship": f"{_TEMPLATE} interfaces",
     "capability": "properties attributes 2:directives 1:occurrences",

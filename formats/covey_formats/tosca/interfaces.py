@@ -20,11 +20,15 @@ def read_artifacts(document: Document, section: Entry, inherited: dict[str, Arti
 def _artifact(document: Document, entry: Entry, inherited: Artifact | None = None) -> Artifact:
     base = inherited or Artifact("")
     if not entry.is_mapping:
-        return Artifact(string(entry), base.type)
+        return Artifact(string(entry), base.type, place=entry)
     document.check(entry, "artifact")
     kind = narrow(document, entry["type"], "artifact", base.type)
     file = string(entry["file"]) if entry["file"] or not inherited else base.file
     artifact = Artifact(file, kind, entry["repository"].text(base.repository))
+    artifact.place = entry["file"] or base.place
+    artifact.deploy_path = entry["deploy_path"].text(base.deploy_path)
+    if entry["checksum"]:
+        artifact.checksum = entry["checksum_algorithm"].text(""), entry["checksum"].text()
     if entry["repository"]:
         find(entry["repository"], "repository", document.repositories)
     if entry["checksum"] and not entry["checksum_algorithm"]:
@@ -97,10 +101,13 @@ def _operation(document: Document, entry: Entry, base: Operation, assigning: boo
     entry = (
         document.check(entry, "operation") if entry.is_mapping else entry.holding({"implementation": entry})
     )
+    how = entry["implementation"] if entry["implementation"].is_mapping else entry.holding({})
     return Operation(
         read_implementation(document, entry["implementation"]) or base.implementation,
         _inputs(document, entry["inputs"], base.inputs, assigning),
         base.outputs | {name: read_data(document, each) for name, each in named(entry["outputs"]).items()},
+        how["timeout"].count() or base.timeout,
+        how["operation_host"].text(base.host),
     )
 
 

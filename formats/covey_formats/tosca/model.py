@@ -55,6 +55,11 @@ class Artifact(Struct):
     type: Type | None = None
     repository: str = ""
     properties: Values = {}
+    place: Entry | None = None
+    """Where its file is named."""
+    deploy_path: str = ""
+    checksum: tuple[str, str] | None = None
+    """With its algorithm first."""
 
 
 class Operation(Struct):
@@ -64,6 +69,9 @@ class Operation(Struct):
     """The primary artifact, then its dependencies."""
     inputs: dict[str, Schema] = {}
     outputs: Values = {}
+    timeout: int = 0
+    host: str = ""
+    """Its `operation_host`."""
 
 
 class Interface(Struct):
@@ -100,6 +108,8 @@ class Type(Struct, eq=False):
     allowed: dict[str, list[Type]] = {}
     """By key, such as "members" or "valid_source_node_types"."""
     compatibility: bool = False
+    occurrences: float = UNBOUNDED
+    """How many relationships a capability takes."""
     interface: Interface | None = None
     primitive: str = ""
     """The built-in type that a data type comes from, if any."""
@@ -115,6 +125,11 @@ class Type(Struct, eq=False):
         while kind and kind is not other:
             kind = kind.parent
         return kind is not None
+
+    def lineage(self) -> tuple[str, ...]:
+        """Its name and its ancestors', by which types from different files are compared."""
+        above = self.parent.lineage() if self.parent else ()
+        return above if self.refines else (self.name, *above)
 
     def is_any(self, others: Iterable[Type]) -> bool:
         return any(map(self.is_a, others))
@@ -148,6 +163,8 @@ class Requirement(Struct):
     optional: bool = False
     allocation: Values = {}
     directives: list[str] = []
+    place: Entry | None = None
+    """None for one that its type demands and the template leaves out."""
 
 
 class Node(Entity, eq=False):
@@ -158,6 +175,8 @@ class Node(Entity, eq=False):
     artifacts: dict[str, Artifact] = {}
     filter: Any = None
     attribute_constraints: dict[str, tuple[Any, ...]] = {}
+    pinned: list[str] = []
+    """The inventory node of each instance, where the template names them."""
 
     @property
     def selected(self) -> bool:
@@ -226,6 +245,7 @@ class Substitution(Struct):
 
 class Service(Struct):
     version: str
+    root: Entry
     inputs: dict[str, Schema] = {}
     nodes: dict[str, Node] = {}
     relationships: dict[str, Entity] = {}
@@ -234,3 +254,9 @@ class Service(Struct):
     workflows: dict[str, Workflow] = {}
     outputs: dict[str, Schema] = {}
     substitution: Substitution | None = None
+    substitutes: list[str] = []
+    """The imported files that have substitution mappings."""
+    types: dict[Sort, dict[str, Type]] = {}
+    """By the names that the main file knows them by."""
+    unmet: list[str] = []
+    """What is valid, and cannot be deployed."""

@@ -36,7 +36,7 @@ def _requirement(
     document: Document, entry: Entry, name: str, need: Need, node: Node, service: Service, names: Entry
 ) -> Requirement:
     entry = document.check(entry, "requirement") if entry.is_mapping else entry.holding({"node": entry})
-    requirement = Requirement(name, need.node, need.capability, filters=need.filters)
+    requirement = Requirement(name, need.node, need.capability, filters=need.filters, place=entry)
     requirement.count = read_count(document, entry["count"])
     if entry["occurrences"]:
         requirement.count = max(read_range(entry["occurrences"])[0], 1)

@@ -12,7 +12,7 @@ from covey_formats.tosca.model import Call, Entity, Group, Node, Policy, Schema,
 from covey_formats.tosca.references import check_call
 from covey_formats.tosca.requirements import read_requirements
 from covey_formats.tosca.schemas import read_schemas
-from covey_formats.tosca.sources import open_source
+from covey_formats.tosca.sources import Source, open_source
 from covey_formats.tosca.substitution import read_substitution
 from covey_formats.tosca.types import read_types
 from covey_formats.tosca.values import read_value
@@ -24,18 +24,29 @@ from covey_formats.yaml_file import Entry
 def read_service(path: Path, standard: bool = False) -> Service:
     """Raises `Invalid` with every problem. A file of types alone gives a service with nothing in it."""
     with open_source(path) as source:
-        library = Library(source, standard)
-        document = library.load(source.main)
+        return read_from(source, standard)
+
+
+@all_at_once
+def read_from(source: Source, standard: bool = False) -> Service:
+    library = Library(source, standard)
+    document = library.load(source.main)
     read_types(library)
     document.take_calls()  # those in types, which know no service
-    return _Reader(document).read()
+    service = _Reader(document).read()
+    service.substitutes = [
+        name
+        for name, other in library.documents.items()
+        if other is not document and other.service_template["substitution_mappings"]
+    ]
+    return service
 
 
 class _Reader:
     def __init__(self, document: Document) -> None:
         self.document = document
-        self.top = document.root["topology_template" if document.simple else "service_template"]
-        self.service = Service(document.version)
+        self.top = document.service_template
+        self.service = Service(document.version, document.root, types=document.types)
         self._calls: list[tuple[list[Call], Entity | None, dict[str, Schema]]] = []
 
     def read(self) -> Service:
@@ -94,7 +105,12 @@ class _Reader:
                 directive.report(
                     '"inventory" is an extension of Covey\'s; the standard directive is "select"'
                 )
-        node.count = read_count(document, entry["count"])
+            if directive.text() == "grow" and document.library.standard:
+                directive.report("this is an extension of Covey's, not standard TOSCA")
+        node.pinned = [item.text() for item in entry["inventory"].one_or_more()]
+        if node.pinned and not node.selected:
+            entry["inventory"].report('only a node with the directive "inventory" or "select" can have this')
+        node.count = read_count(document, entry["count"]) if entry["count"] else len(node.pinned) or 1
         node.filter = read_filter(document, entry["node_filter"])
         document.library.spend(5 * (len(kind.capabilities) + len(kind.requirements)) + len(kind.artifacts))
         node.artifacts = read_artifacts(document, entry["artifacts"], kind.artifacts)

@@ -2,6 +2,7 @@
 
 from msgspec import structs
 
+from covey_core import limits
 from covey_formats.tosca.documents import SORTS, Document, Library
 from covey_formats.tosca.expressions import read_filter
 from covey_formats.tosca.grammar import listed, named, sequenced, string
@@ -19,7 +20,6 @@ from covey_formats.tosca.values import read_range
 from covey_formats.tosca.workflows import read_triggers
 from covey_formats.yaml_file import Entry
 
-ANCESTORS = 100
 _LISTS: dict[str, tuple[Sort, ...]] = {
     "valid_source_node_types": ("node",),
     "valid_target_node_types": ("node",),
@@ -55,11 +55,13 @@ def read_types(library: Library) -> None:
 
 def _lineage(kind: Type, entry: Entry) -> list[Type]:
     line = [kind]
-    while (parent := line[-1].parent) and parent not in line and len(line) <= ANCESTORS:
+    while (parent := line[-1].parent) and parent not in line and len(line) <= limits.TOSCA_ANCESTORS:
         line.append(parent)
     if parent:
         cycle = f"cycle: {' derives from '.join(each.name for each in (*line, parent))}"
-        entry["derived_from"].report(cycle if parent in line else f"it has more than {ANCESTORS} ancestors")
+        entry["derived_from"].report(
+            cycle if parent in line else f"it has more than {limits.TOSCA_ANCESTORS} ancestors"
+        )
         kind.parent = None
         return [kind]
     return line
@@ -132,7 +134,7 @@ def _capability(document: Document, entry: Entry, inherited: Type | None) -> Typ
     capability = structs.replace(base, parent=base, refines=True)
     _refine(document, entry, capability)
     if entry["occurrences"]:
-        read_range(entry["occurrences"])
+        capability.occurrences = read_range(entry["occurrences"])[1]
     return capability
 
 

@@ -1,0 +1,3 @@
+"""Who may call the RPCs of TOSCA services."""
+
+SERVICE_RPCS = {"readers": "ListInventory"}
