@@ -76,6 +76,19 @@ class Entry:
             self._children = self._read_mapping()
         return self._children
 
+    def split_keys(self) -> "tuple[Entry, list[tuple[Entry, Entry]]]":
+        """The mapping without the keys that are lists or mappings; and those, each with its value."""
+        pairs = self.node.value if isinstance(self.node, yaml.MappingNode) else []
+        compound = [pair for pair in pairs if not isinstance(pair[0], yaml.ScalarNode)]
+        if not compound:
+            return self, []
+        plain = yaml.MappingNode(
+            f"{_TAG}map", [pair for pair in pairs if isinstance(pair[0], yaml.ScalarNode)]
+        )
+        return Entry(self.file, self.path, plain, self.line, self.faulty), [
+            (self._item(key), self._item(value)) for key, value in compound
+        ]
+
     def holding(self, children: dict[str, "Entry"]) -> "Entry":
         """A mapping in this one's place, whose entries may come from several files."""
         entry = Entry(self.file, self.path, yaml.MappingNode(f"{_TAG}map", []), self.line, self.faulty)
@@ -91,7 +104,7 @@ class Entry:
 
     def items(self) -> list["Entry"]:
         if isinstance(self.node, yaml.SequenceNode):
-            return [Entry(self.file, self.path, node, node.start_mark.line + 1) for node in self.node.value]
+            return [self._item(node) for node in self.node.value]
         if self:
             self._refuse("expected a list")
         return []
@@ -169,6 +182,9 @@ class Entry:
             if not name.faulty:
                 own[key] = Entry(self.file, self._below(key), node, line)
         return inherited | own
+
+    def _item(self, node: yaml.Node) -> "Entry":
+        return Entry(self.file, self.path, node, node.start_mark.line + 1)
 
     def _scalar(self) -> str:
         if isinstance(self.node, yaml.ScalarNode):

@@ -103,13 +103,6 @@ def test_the_simple_profile_is_read_into_the_same_model(write, minor):
         (SHOP, "16 GB]", "16 GiB]", 25, 'there is no unit "GiB"'),
         (SHOP, "directives: [select]", "count: 1", 25, "only a node with the directive"),
         (SHOP, "    blog:", "    shop:", 17, "line 11 has the same key"),
-        (
-            SHOP,
-            "- types.yaml",
-            "- https://example.com/t.yaml",
-            5,
-            'cannot import "https://example.com/t.yaml"',
-        ),
         (SHOP, "- types.yaml", "- main.yaml", 5, "import cycle: main.yaml imports main.yaml"),
         (SIMPLE, "default: 2", "default: 3", 4, "3 does not satisfy valid_values"),
         (SIMPLE, "10 GB", "10 kB", 13, "10 kB does not satisfy greater_or_equal"),

@@ -1,6 +1,5 @@
 """A service's files, and the names that each can see through its imports."""
 
-import posixpath
 import re
 from collections.abc import Callable, Iterator
 from fractions import Fraction
@@ -12,9 +11,9 @@ import yaml
 from covey_core import limits
 from covey_core.errors import Invalid, suggest
 from covey_formats.tosca.grammar import find, keys_of, listed, named, string, unknown
-from covey_formats.tosca.model import Call, Schema, Sort, Type
+from covey_formats.tosca.model import COMMON, Function, Schema, Sort, Type, primitives
 from covey_formats.tosca.scalars import SIMPLE_UNITS
-from covey_formats.tosca.sources import Source, decode
+from covey_formats.tosca.sources import URL, Source, beside, decode, local_path
 from covey_formats.yaml_file import Entry, read_yaml
 
 SORTS: tuple[Sort, ...] = get_args(Sort)
@@ -23,23 +22,29 @@ _SPELLINGS = {"tosca_simple_yaml_1_0_0": "tosca_simple_yaml_1_0"} | {
     f"http://docs.oasis-open.org/tosca/ns/simple/yaml/1.{minor}": f"tosca_simple_yaml_1_{minor}"
     for minor in range(4)
 }
-_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:")
 _PROFILE = re.compile(r"""^profile:[ \t]*["']?([^\s"']+)""", re.MULTILINE)
+_CONTAINER = "tosca.capabilities.Container", "tosca:Container", "Container"
 _NORMATIVE, _COVEY = "(normative types)", "(Covey's types)"
 _BUILT_IN = {_NORMATIVE: "normative.yaml", _COVEY: "covey.yaml"}
-_PROFILES = {"org.oasis-open.simple:2.0": _NORMATIVE, "covey:1.0": _COVEY}
+_PROFILES = {
+    "org.oasis-open.simple:2.0": _NORMATIVE,  # as OASIS publishes it
+    "org.oasis-open.tosca.simple:2.0": _NORMATIVE,  # as the specification spells it
+    "covey:1.0": _COVEY,
+}
 
 
-def _primitives(names: str) -> dict[str, Type]:
-    return {name: Type("data", name, primitive=name) for name in names.split()}
-
-
-COMMON = _primitives("string integer float boolean timestamp version list map")
-_MODERN = COMMON | _primitives("bytes nil scalar")
-_SIMPLE = (COMMON | _primitives("range") | {"null": _MODERN["nil"]}) | {
+_MODERN = COMMON | primitives("bytes nil scalar")
+_SIMPLE = (COMMON | primitives("range") | {"null": _MODERN["nil"]}) | {
     name: Type("data", name, primitive="scalar", units={unit: Fraction(by) for unit, by in units.items()})
     for name, units in SIMPLE_UNITS.items()
 }
+
+
+class _Elsewhere(Exception):
+    """An import that may well be right, but is not at hand."""
+
+    def __init__(self, feature: str, way_out: str) -> None:
+        self.feature, self.way_out = feature, way_out
 
 
 class Document:
@@ -50,12 +55,10 @@ class Document:
         self.library = library
         self.own: list[tuple[Type, Entry]] = []
         self.types: dict[Sort, dict[str, Type]] = {sort: {} for sort in SORTS}
-        self.functions: dict[str, Entry] = {}
+        self.functions: dict[str, Function] = {}
         self.repositories: dict[str, str] = {}
         self.whole = True
         """Once an import has failed, the types that it would have brought are not reported too."""
-        self.calls: list[Call] = []
-        """Those read so far whose references are still to be checked."""
 
     @property
     def service_template(self) -> Entry:
@@ -84,6 +87,8 @@ class Document:
         return entry
 
     def lookup(self, sort: Sort, name: str) -> Type | None:
+        if sort == "capability" and name in _CONTAINER and self.version.endswith(("1_0", "1_1")):
+            name = "tosca.capabilities.Compute"  # what 1.2 renamed it to, as the type of a host
         built_in = (_SIMPLE if self.simple else _MODERN) if sort == "data" else {}
         kind = self.types[sort].get(name) or built_in.get(name)
         return kind or (self.library.simple_types.get((sort, name)) if self.simple else None)
@@ -92,7 +97,12 @@ class Document:
         name = string(entry)
         for sort in sorts:
             if kind := self.lookup(sort, name):
-                return kind
+                break
+        if kind and not kind.partial:
+            return kind
+        self.library.misses += "data" not in sorts  # a value of an unknown type is only left unchecked
+        if kind:
+            return None
         if "data" in sorts and name in _SIMPLE:
             entry.report(f'"{name}" is built into the Simple Profile only; in TOSCA 2.0, define it')
         elif name and self.whole:
@@ -100,9 +110,8 @@ class Document:
             unknown(entry, f"{' or '.join(sorts)} type", name, known)
         return None
 
-    def take_calls(self) -> list[Call]:
-        calls, self.calls = self.calls, []
-        return calls
+    def tolerate(self, entry: Entry, problem: str) -> None:
+        self.library.tolerate(entry, problem, self.simple)
 
 
 class Library:
@@ -115,10 +124,19 @@ class Library:
         """A Simple Profile file may use a type that another file of the service imported."""
         self.later: list[Callable[[], object]] = []
         """Checks of values, which need every type to be whole."""
+        self.unmet: list[str] = []
+        self.depth = 0
+        """Of the value that is being read."""
+        self.misses = 0
+        """How often a type was wanted and not found."""
         self._source = source
         self._open: list[str] = []
         self._profiles: dict[str, str] = {}
         self._bytes = self._definitions = 0
+
+    @property
+    def files(self) -> list[str]:
+        return [name for name in self.documents if name not in _BUILT_IN]
 
     def spend(self, definitions: int) -> None:
         """Like an alias, an import, a parent or a type can make a small file stand for a vast one."""
@@ -128,16 +146,21 @@ class Library:
                 f"with imports and types expanded, it has over {limits.TOSCA_DEFINITIONS} definitions"
             )
 
+    def tolerate(self, entry: Entry, problem: str, simple: bool) -> None:
+        """For a breach with a plain meaning, which the Simple Profile's other tools let pass."""
+        (entry.warn if simple and not self.standard else entry.report)(problem)
+
     def settle(self) -> None:
-        later, self.later = self.later, []
-        for check in later:
-            check()
+        while self.later:
+            later, self.later = self.later, []
+            for check in later:
+                check()
 
     def read_default(self, schema: Schema) -> None:
         if given := schema.given:
             self.later.append(lambda: setattr(schema, "default", given(schema)))
 
-    def load(self, name: str) -> Document:
+    def load(self, name: str, importer: Document | None = None) -> Document:
         if name in self._open:
             raise Invalid(f"import cycle: {' imports '.join([*self._open[self._open.index(name) :], name])}")
         if name not in self.documents:
@@ -153,16 +176,22 @@ class Library:
                 raise Invalid(f"the files come to more than {limits.INCLUDED_BYTES // limits.MIB} MiB")
             self._open.append(name)
             try:
-                self.documents[name] = self._parse(name, data)
+                self.documents[name] = self._parse(name, data, importer)
             finally:
                 self._open.pop()
         return self.documents[name]
 
-    def _parse(self, name: str, data: bytes) -> Document:
+    def _parse(self, name: str, data: bytes, importer: Document | None) -> Document:
         root = read_yaml(name, data)
         _refuse_oddities(name, root.node)
         written = root["tosca_definitions_version"]
-        version = _SPELLINGS.get(written.text(), written.text())
+        if importer and importer.simple and root.is_mapping and not written:
+            importer.tolerate(
+                written, f"this is required; taken to be {importer.version}, like its importer's"
+            )
+            version = importer.version
+        else:
+            version = _SPELLINGS.get(written.text(), written.text())
         if version not in _VERSIONS:
             written.report(f'"{version}" is not supported; choose from {", ".join(_VERSIONS)}')
             return Document(Entry(name, "", None, 1, faulty=True), _VERSIONS[0], self)
@@ -179,7 +208,7 @@ class Library:
             document.repositories[key] = string(url)
         for entry in listed(root["imports"]):
             self._import(document, entry)
-        document.functions |= named(root["functions"])
+        document.functions |= {key: Function(f"the function ${key}") for key in named(root["functions"])}
         for sort in SORTS:
             for key, entry in named(root[f"{sort}_types"]).items():
                 if key in document.types[sort] and not document.simple:
@@ -208,7 +237,13 @@ class Library:
             else:
                 name = self._profile(document, string(entry["profile"]))
             if name:
-                self._share(self.load(name), document, f"{string(entry[prefix])}:" if entry[prefix] else "")
+                self._share(
+                    self.load(name, document), document, f"{string(entry[prefix])}:" if entry[prefix] else ""
+                )
+        except _Elsewhere as elsewhere:
+            entry.warn(f"not checked, nor is whatever uses its types: {elsewhere.way_out}")
+            self.unmet.append(entry.needs(elsewhere.feature))
+            document.whole = False
         except Invalid as error:
             entry.report(str(error))
             document.whole = False
@@ -222,7 +257,13 @@ class Library:
                 return name
         if profile in _PROFILES and not (self.standard and _PROFILES[profile] == _COVEY):
             return _PROFILES[profile]
-        raise Invalid(f'no file beside this one declares the profile "{profile}"')
+        known = sorted({*filter(None, self._profiles.values()), *_PROFILES})
+        if profile in known:
+            raise Invalid(f'the profile "{profile}" is an extension of Covey\'s, not standard TOSCA')
+        raise _Elsewhere(
+            f'the profile "{profile}"',
+            f"put the file that declares it beside this one, or{suggest(profile, known)[1:]}",
+        )
 
     def _share(self, source: Document, target: Document, prefix: str) -> None:
         self.spend(sum(map(len, source.types.values())) + len(source.functions) + len(source.repositories))
@@ -237,19 +278,15 @@ class Library:
 
 def _locate(document: Document, written: Entry, repository: Entry) -> str:
     url = string(written)
+    if repository and URL.match(url):
+        raise Invalid("with a repository, the url must be a path within it")
     if repository:
         if not (base := find(repository, "repository", document.repositories)):
             return ""
         url = f"{base.rstrip('/')}/{url.lstrip('/')}"
-    path = url.removeprefix("file:")
-    if _URL.match(path) or path.startswith("//"):
-        raise Invalid(
-            f'cannot import "{url}": Covey fetches nothing; save the file, and import it by its path'
-        )
-    # A leading slash means the top of the service, not of the disk.
-    return path and posixpath.normpath(posixpath.join(posixpath.dirname(document.root.file), path)).lstrip(
-        "/"
-    )
+    if (path := local_path(url)) is None:
+        raise _Elsewhere(f'the fetching of "{url}"', "save the file, and import it by its path")
+    return path and beside(document.root.file, path)
 
 
 def _short_names(name: str) -> Iterator[str]:

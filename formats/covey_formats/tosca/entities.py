@@ -1,23 +1,24 @@
 """What the templates of nodes, relationships, groups and policies have in common."""
 
-from covey_formats.tosca.documents import COMMON, Document
+from covey_formats.tosca.documents import Document
 from covey_formats.tosca.grammar import find, named
 from covey_formats.tosca.interfaces import read_interfaces
-from covey_formats.tosca.model import Entity, Schema
+from covey_formats.tosca.model import COMMON, Entity, Schema
 from covey_formats.tosca.values import assign, defaults, read_value
 from covey_formats.yaml_file import Entry
 
 
 def fill(document: Document, entry: Entry, entity: Entity, complete: bool = True) -> None:
-    """One that is not `complete` is selected or substituted, so it need not give every property."""
+    """One that is not `complete` is selected, substituted or begun, so it need not give every property."""
     kind = entity.type
     given = assign(document, entry["properties"], kind.properties, "property", complete)
-    entity.properties = defaults(kind.properties) | given if complete else given
+    entity.properties = (defaults(kind.properties) if complete else entity.properties) | given
     if entry["attributes"]:  # each property is an attribute too
-        entity.attributes = assign(
+        entity.attributes = entity.attributes | assign(
             document, entry["attributes"], kind.properties | kind.attributes, "attribute"
         )
-    entity.interfaces = read_interfaces(document, entry["interfaces"], kind.interfaces, assigning=True)
+    interfaces = entity.interfaces or kind.interfaces
+    entity.interfaces = read_interfaces(document, entry["interfaces"], interfaces, assigning=True)
 
 
 def read_count(document: Document, entry: Entry) -> object:

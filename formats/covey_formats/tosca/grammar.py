@@ -43,6 +43,7 @@ _KEYS = {
     "property": f"{_SCHEMA} required default 2:value 1:status 1:external-schema",
     "attribute": f"{_SCHEMA} default 1:status",
     "parameter": f"{_SCHEMA} required default value 2:mapping 1:status",
+    "output": f"{_SCHEMA} required default mapping 1:status",
     "capability definition": f"{_TEMPLATE} 1:valid_source_types 1:occurrences 2:valid_source_node_types "
     "2:valid_relationship_types",
     "requirement definition": f"{_ABOUT} capability node relationship node_filter "
@@ -68,6 +69,8 @@ _KEYS = {
     "trigger": "description event condition action 1:event_type 1:schedule 1:target_filter 1:period "
     "1:evaluations 1:method",
     "workflow": f"{_ABOUT} inputs steps implementation outputs 2:precondition 1:preconditions",
+    "condition": "constraint period evaluations method",
+    "precondition": "target target_relationship condition",
     "step": "target target_relationship filter activities on_success on_failure 1:operation_host",
     "operation call": "operation inputs",
     "workflow call": "workflow inputs",

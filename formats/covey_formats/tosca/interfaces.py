@@ -5,10 +5,12 @@ from collections.abc import Mapping
 from covey_formats.tosca.documents import Document
 from covey_formats.tosca.expressions import read_data
 from covey_formats.tosca.grammar import find, keys_of, listed, named, string, unknown
-from covey_formats.tosca.model import Artifact, Interface, Operation, Schema
+from covey_formats.tosca.model import Artifact, Call, Interface, Operation, Schema
 from covey_formats.tosca.schemas import give, narrow, read_schemas
 from covey_formats.tosca.values import assign, defaults
 from covey_formats.yaml_file import Entry
+
+HOSTS = "SELF", "HOST", "SOURCE", "TARGET", "ORCHESTRATOR"
 
 
 def read_artifacts(document: Document, section: Entry, inherited: dict[str, Artifact]) -> dict[str, Artifact]:
@@ -29,7 +31,7 @@ def _artifact(document: Document, entry: Entry, inherited: Artifact | None = Non
     artifact.deploy_path = entry["deploy_path"].text(base.deploy_path)
     if entry["checksum"]:
         artifact.checksum = entry["checksum_algorithm"].text(""), entry["checksum"].text()
-    if entry["repository"]:
+    if entry["repository"] and document.whole:
         find(entry["repository"], "repository", document.repositories)
     if entry["checksum"] and not entry["checksum_algorithm"]:
         entry["checksum"].report("a checksum needs a checksum_algorithm")
@@ -93,7 +95,7 @@ def read_interface(
                 unknown(each, what, name, inherited)
             result[name] = _operation(document, each, inherited.get(name) or Operation(), assigning)
             if construct == "interface type" and result[name].implementation:
-                each.report("an interface type cannot give an implementation")
+                document.tolerate(each, "an interface type cannot give an implementation")
     return interface
 
 
@@ -102,13 +104,31 @@ def _operation(document: Document, entry: Entry, base: Operation, assigning: boo
         document.check(entry, "operation") if entry.is_mapping else entry.holding({"implementation": entry})
     )
     how = entry["implementation"] if entry["implementation"].is_mapping else entry.holding({})
+    mappings = base.mappings | read_outputs(document, entry["outputs"])
+    document.library.spend(len(mappings))
     return Operation(
         read_implementation(document, entry["implementation"]) or base.implementation,
         _inputs(document, entry["inputs"], base.inputs, assigning),
-        base.outputs | {name: read_data(document, each) for name, each in named(entry["outputs"]).items()},
+        {name: call.arguments for name, call in mappings.items()},
         how["timeout"].count() or base.timeout,
-        how["operation_host"].text(base.host),
+        how["operation_host"].choice(HOSTS, "SELF") if how["operation_host"] else base.host,
+        mappings,
     )
+
+
+def read_outputs(document: Document, section: Entry) -> dict[str, Call]:
+    """Those that are mapped to attributes."""
+    calls = {}
+    for name, entry in named(section).items():
+        path, kind = entry, None
+        if entry.is_mapping:
+            path = document.check(entry, "output")["mapping"]
+            kind = document.type(entry["type"], "data") if entry["type"] else None
+        if path.is_list and len(path.items()) > 1:
+            calls[name] = Call("get_attribute", read_data(document, path), path, kind, document.simple)
+        elif path:
+            path.report("expected the path of an attribute, such as [SELF, address]")
+    return calls
 
 
 def _inputs(

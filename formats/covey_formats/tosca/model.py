@@ -27,6 +27,23 @@ class Call(Struct, eq=False):
     entry: Entry
     expected: Type | None = None
     """The type of the place where it stands."""
+    simple: bool = False
+    """Written in the Simple Profile, whose paths differ."""
+    function: Function | None = None
+    """Only if it is not built in."""
+
+
+class Signature(Struct):
+    arguments: list[Schema]
+    least: int
+    most: float
+    result: Schema | None
+
+
+class Function(Struct, eq=False):
+    feature: str
+    """What a deployment would need, to call it."""
+    signatures: list[Signature] = []
 
 
 class Ordered(Struct, eq=False):
@@ -69,9 +86,12 @@ class Operation(Struct):
     """The primary artifact, then its dependencies."""
     inputs: dict[str, Schema] = {}
     outputs: Values = {}
+    """Each is the path of an attribute, such as ["SELF", "address"]."""
     timeout: int = 0
     host: str = ""
     """Its `operation_host`."""
+    mappings: dict[str, Call] = {}
+    """The outputs, as functions that would read those attributes."""
 
 
 class Interface(Struct):
@@ -90,6 +110,8 @@ class Need(Struct):
     least: int = 0
     most: float = UNBOUNDED
     filters: tuple[Any, ...] = ()
+    named: Entry | None = None
+    """The capability, where it is given by its name in the target's type."""
 
 
 class Type(Struct, eq=False):
@@ -116,7 +138,13 @@ class Type(Struct, eq=False):
     schema: Schema | None = None
     units: dict[str, Fraction] = {}
     prefixes: dict[str, Fraction] = {}
+    all_units: dict[str, Fraction] = {}
+    """With each prefix."""
     magnitude: Type | None = None
+    triggers: dict[str, Entry] = {}
+    """A policy reads them, since it knows their targets."""
+    partial: bool = False
+    """It rests on a type that is not at hand, so nothing can be checked against it."""
 
     def is_a(self, other: Type) -> bool:
         kind: Type | None = self
@@ -136,6 +164,13 @@ class Type(Struct, eq=False):
 
     def admits(self, key: str, other: Type) -> bool:
         return key not in self.allowed or other.is_any(self.allowed[key])
+
+
+def primitives(names: str) -> dict[str, Type]:
+    return {name: Type("data", name, primitive=name) for name in names.split()}
+
+
+COMMON = primitives("string integer float boolean timestamp version list map")
 
 
 class Entity(Struct, eq=False):
@@ -218,6 +253,8 @@ class Step(Struct):
     activities: list[Activity]
     on_success: list[str]
     on_failure: list[str]
+    host: str = ""
+    """Its `operation_host`."""
 
 
 class Workflow(Struct):
@@ -226,6 +263,8 @@ class Workflow(Struct):
     steps: dict[str, Step]
     implementation: list[Artifact]
     outputs: Values
+    mappings: dict[str, Call] = {}
+    """As an operation's."""
 
 
 class Mapped(Struct):
@@ -254,9 +293,22 @@ class Service(Struct):
     workflows: dict[str, Workflow] = {}
     outputs: dict[str, Schema] = {}
     substitution: Substitution | None = None
+    documents: list[str] = []
+    """The files that it was read from."""
     substitutes: list[str] = []
     """The imported files that have substitution mappings."""
     types: dict[Sort, dict[str, Type]] = {}
     """By the names that the main file knows them by."""
     unmet: list[str] = []
     """What is valid, and cannot be deployed."""
+    unchecked: dict[str, Sort] = {}
+    """The templates that are left out, because their types come from an import that is not at hand."""
+
+    def members(self, names: Iterable[str]) -> list[Node]:
+        """The nodes that have those names, or are in groups that do."""
+        lists = (self.groups[name].members if name in self.groups else [name] for name in names)
+        return [self.nodes[name] for each in lists for name in each if name in self.nodes]
+
+    def relationships_of(self, node: str, requirement: str) -> list[Entity]:
+        own = self.nodes[node].requirements if node in self.nodes else []
+        return [each.relationship for each in own if each.name == requirement and each.relationship]

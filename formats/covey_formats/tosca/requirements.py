@@ -2,9 +2,12 @@
 
 from typing import Any
 
+from msgspec import structs
+
+from covey_formats.tosca.conditions import read_filter
 from covey_formats.tosca.documents import Document
 from covey_formats.tosca.entities import fill, read_count
-from covey_formats.tosca.expressions import read_data, read_filter
+from covey_formats.tosca.expressions import read_data
 from covey_formats.tosca.grammar import find, listed, sequenced, unknown
 from covey_formats.tosca.model import Entity, Need, Node, Requirement, Service, Type
 from covey_formats.tosca.values import defaults, read_range, read_value
@@ -24,6 +27,7 @@ def read_requirements(document: Document, section: Entry, node: Node, service: S
                     name, need.node, need.capability, filters=need.filters, count=need.least
                 )
                 implied.relationship = _implied(need)
+                implied.target_capability = need.named.text() if need.named else ""
                 node.requirements.append(implied)
         elif all(isinstance(each.count, int) for each in own):
             if (total := sum(each.count for each in own)) > need.most:
@@ -48,7 +52,7 @@ def _requirement(
         requirement.filters += (read_filter(document, entry["node_filter"]),)
     requirement.relationship = _relationship(document, entry["relationship"], need, service)
     _aim(document, entry["node"], requirement, service, names)
-    _choose_capability(document, entry, requirement, node.type)
+    _choose_capability(document, entry, requirement, node.type, entry["capability"] or need.named)
     requirement.allocation = _allocation(document, entry["allocation"], requirement.capability)
     return requirement
 
@@ -62,24 +66,29 @@ def _aim(document: Document, entry: Entry, requirement: Requirement, service: Se
     if name in names.mapping():
         requirement.target = name
         kind = service.nodes[name].type if name in service.nodes else None
-    elif not (kind := document.lookup("node", name)):
+    elif not (kind := document.lookup("node", name)) and document.whole:
         unknown(entry, "node template or type", name, [*names.mapping(), *document.types["node"]])
+    if kind and kind.partial:
+        kind = None
     if kind and wanted and not kind.is_a(wanted):
         entry.report(f'"{name}" is of type {kind.name}, and the requirement needs {wanted.name}')
         kind = None
     requirement.node = kind
 
 
-def _choose_capability(document: Document, entry: Entry, requirement: Requirement, source: Type) -> None:
-    target, wanted, written = requirement.node, requirement.capability, entry["capability"]
+def _choose_capability(
+    document: Document, entry: Entry, requirement: Requirement, source: Type, written: Entry | None
+) -> None:
+    target, wanted = requirement.node, requirement.capability
     offered = target.capabilities if target else {}
     if written and written.text() in offered:
+        requirement.target_capability = written.text()
         offered = {written.text(): offered[written.text()]}
     elif written and (kind := document.lookup("capability", written.text())):
-        if wanted and not kind.is_a(wanted):
+        if wanted and not (kind.is_a(wanted) or kind.partial):
             written.report(f'"{kind.name}" is not derived from "{wanted.name}", which the requirement needs')
         wanted = requirement.capability = kind
-    elif written and target:
+    elif written and target and document.whole:
         unknown(written, "capability or capability type", written.text(), offered)
     elif written:
         requirement.target_capability = written.text()
@@ -96,7 +105,7 @@ def _choose_capability(document: Document, entry: Entry, requirement: Requiremen
     name = min(objections, key=lambda name: bool(objections[name]))
     requirement.target_capability, requirement.capability = name, fitting[name]
     if objections[name]:
-        entry.report(objections[name])
+        document.tolerate(entry, objections[name])
 
 
 def _objection(source: Type, relationship: Entity | None, target: Type, capability: Type) -> str:
@@ -129,6 +138,8 @@ def _relationship(document: Document, entry: Entry, need: Need, service: Service
         document.check(entry, "inline relationship") if entry.is_mapping else entry.holding({"type": entry})
     )
     written, wanted = entry["type"], need.relationship
+    if written.text("") in service.unchecked:
+        return None
     template = service.relationships.get(written.text(""))
     kind = template.type if template else wanted
     if not template and (written or not wanted):
@@ -139,10 +150,12 @@ def _relationship(document: Document, entry: Entry, need: Need, service: Service
         written.report(f'"{kind.name}" is not derived from "{wanted.name}", which the requirement needs')
     if template and len(entry.mapping()) == 1:
         return template
-    relationship = Entity("", wanted if wanted and wanted.is_a(kind) else kind)
+    relationship = (
+        structs.replace(template)
+        if template
+        else Entity("", wanted if wanted and wanted.is_a(kind) else kind)
+    )
     fill(document, entry, relationship, complete=not template)
-    if template:
-        relationship.properties = template.properties | relationship.properties
     return relationship
 
 

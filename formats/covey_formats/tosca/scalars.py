@@ -1,16 +1,17 @@
 """Values that are written as text but compare otherwise: scalars with units, versions and timestamps."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from fractions import Fraction
 from functools import partial
 
 from covey_core.errors import Invalid, suggest
-from covey_formats.tosca.model import Ordered
+from covey_formats.tosca.model import Ordered, Type
 
-_SCALAR = re.compile(r"\s*([-+]?(?:\d{1,80}(?:\.\d{0,80})?|\.\d{1,80})(?:[eE][-+]?\d{1,3})?)\s*([^\s\d.].*)")
+_DECIMAL = r"[-+]?(?:\d{1,80}(?:\.\d{0,80})?|\.\d{1,80})(?:[eE][-+]?\d{1,3})?"
+_SCALAR = re.compile(rf"\s*((?:0x[\da-fA-F]{{1,80}}|0o[0-7]{{1,80}})(?=\s)|{_DECIMAL})\s*([^\s\d.].*)")
 _VERSION = re.compile(r"(\d{1,18})\.(\d{1,18})(?:\.(\d{1,18})(?:\.(\w+)(?:-(\d{1,18}))?)?)?")
 _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d([Tt]\d\d:\d\d:\d\d(\.\d+)?([Zz]|[-+]\d\d:\d\d)?)?")
 _LOOSE_TIMESTAMP = re.compile(r"([\d-]{10})(?:[Tt]| +)([\d:.]+) *(?:Z|([-+])(\d\d?)(?::(\d\d))?)?")
@@ -31,6 +32,15 @@ SIMPLE_UNITS: dict[str, Mapping[str, int | str]] = {
 }
 
 
+def parser_of(kind: Type, simple: bool) -> Callable[[str], Ordered] | None:
+    """For a type whose values are written as text, and are not text."""
+    if kind.primitive == "scalar":
+        return partial(parse_scalar, kind.all_units or kind.units, simple)
+    if kind.primitive == "timestamp":
+        return partial(parse_timestamp, spaces=simple)
+    return parse_version if kind.primitive == "version" else None
+
+
 def split_scalar(text: str) -> tuple[str, str]:
     if not (match := _SCALAR.fullmatch(text)):
         raise Invalid(f'expected a number and a unit, not "{text}"')
@@ -38,13 +48,18 @@ def split_scalar(text: str) -> tuple[str, str]:
 
 
 def parse_scalar(units: Mapping[str, Fraction], any_case: bool, text: str) -> Ordered:
+    again = partial(parse_scalar, units, any_case)
+    if text in ("0", "0.0"):  # the same in any unit, and so the specification's examples write it in a rule
+        return Ordered(text, Fraction(0), again)
     number, unit = split_scalar(text)
     if any_case and unit not in units:
         alike = [known for known in units if known.lower() == unit.lower()]
         unit = alike[0] if len(alike) == 1 else unit
     if unit not in units:
         raise Invalid(f'there is no unit "{unit}"{suggest(unit, units)}')
-    return Ordered(text, Fraction(number) * units[unit], partial(parse_scalar, units, any_case))
+    return Ordered(
+        text, Fraction(int(number, 0) if number[1:2] in ("x", "o") else number) * units[unit], again
+    )
 
 
 def parse_version(text: str) -> Ordered:

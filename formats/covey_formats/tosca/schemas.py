@@ -5,10 +5,11 @@ from functools import partial
 
 from msgspec import structs
 
+from covey_formats.tosca.conditions import read_condition, read_constraints
 from covey_formats.tosca.documents import Document
-from covey_formats.tosca.expressions import read_condition, read_constraints
 from covey_formats.tosca.grammar import keys_of, listed, literal, named
 from covey_formats.tosca.model import Call, Schema, Sort, Type
+from covey_formats.tosca.references import check_rules
 from covey_formats.tosca.values import read_value
 from covey_formats.yaml_file import Entry
 
@@ -49,9 +50,14 @@ def read_schema(document: Document, entry: Entry, inherited: Schema | None) -> S
 def refine(document: Document, entry: Entry, schema: Schema) -> Schema:
     """With the rules, and schemas of keys and entries, that the definition adds."""
     schema = structs.replace(schema)
-    schema.rules += read_constraints(document, listed(entry["constraints"]), Call("value", [], entry))
-    if entry["validation"]:
-        schema.rules += (read_condition(document, entry["validation"]),)
+    rules = read_constraints(document, listed(entry["constraints"]), Call("value", [], entry))
+    if entry["validation"] and not document.simple:
+        rules += (read_condition(document, entry["validation"]),)
+    if rules:
+        schema.rules += rules
+        document.library.later.append(partial(check_rules, document.library, schema, rules))
+    if entry["external-schema"]:
+        entry["external-schema"].warn("not checked: Covey does not read external schemas")
     primitive = schema.type.primitive if schema.type else None
     if keys := entry["key_schema"]:
         schema.keys = read_schema(document, keys, schema.keys)
@@ -89,9 +95,11 @@ def _definition(document: Document, entry: Entry, construct: str, inherited: Sch
             required.report("expected true or false, in lower case and without quotes")
         elif inherited and inherited.required and not (schema.required or document.simple):
             required.report("a refinement cannot make optional what is required")
-    for key in ("default", "value", "mapping"):
+    if entry["mapping"]:
+        document.library.unmet.append(entry["mapping"].needs("the mapping of an input to an attribute"))
+    for key in ("default", "value"):
         if entry[key] or (entry[key].node and not document.simple):
-            schema = give(document, entry[key], Schema() if key == "mapping" else schema)
+            schema = give(document, entry[key], schema)
             schema.fixed = key == "value" and not document.simple
     if inherited and schema.given is inherited.given:  # which must fit the new rules too
         document.library.read_default(schema)

@@ -2,22 +2,27 @@
 
 from pathlib import Path
 
+from msgspec import structs
+
 from covey_formats.problems import all_at_once
+from covey_formats.tosca.conditions import read_constraints, read_filter
 from covey_formats.tosca.documents import Document, Library
 from covey_formats.tosca.entities import fill, read_count, with_copies
-from covey_formats.tosca.expressions import read_constraints, read_data, read_filter
+from covey_formats.tosca.expressions import read_data
 from covey_formats.tosca.grammar import find, listed, named, sequenced, string, unknown
 from covey_formats.tosca.interfaces import read_artifacts
-from covey_formats.tosca.model import Call, Entity, Group, Node, Policy, Schema, Service
-from covey_formats.tosca.references import check_call
+from covey_formats.tosca.model import Call, Entity, Group, Node, Policy, Schema, Service, Sort, Type
+from covey_formats.tosca.references import Uses
 from covey_formats.tosca.requirements import read_requirements
 from covey_formats.tosca.schemas import read_schemas
 from covey_formats.tosca.sources import Source, open_source
 from covey_formats.tosca.substitution import read_substitution
 from covey_formats.tosca.types import read_types
-from covey_formats.tosca.values import read_value
-from covey_formats.tosca.workflows import read_triggers, read_workflow
+from covey_formats.tosca.values import read_range, read_value
+from covey_formats.tosca.workflows import Setting, read_trigger, read_workflows
 from covey_formats.yaml_file import Entry
+
+_DIRECTIVES = "create", "select", "selectable", "substitute", "substitutable", "inventory", "grow"
 
 
 @all_at_once
@@ -32,13 +37,12 @@ def read_from(source: Source, standard: bool = False) -> Service:
     library = Library(source, standard)
     document = library.load(source.main)
     read_types(library)
-    document.take_calls()  # those in types, which know no service
     service = _Reader(document).read()
-    service.substitutes = [
-        name
-        for name, other in library.documents.items()
-        if other is not document and other.service_template["substitution_mappings"]
-    ]
+    for name, other in library.documents.items():
+        if other is not document and other.service_template["substitution_mappings"]:
+            service.substitutes.append(name)
+    service.documents = library.files
+    service.unmet = list(dict.fromkeys([*library.unmet, *service.unmet]))
     return service
 
 
@@ -47,7 +51,6 @@ class _Reader:
         self.document = document
         self.top = document.service_template
         self.service = Service(document.version, document.root, types=document.types)
-        self._calls: list[tuple[list[Call], Entity | None, dict[str, Schema]]] = []
 
     def read(self) -> Service:
         document, top, service = self.document, self.top, self.service
@@ -55,48 +58,39 @@ class _Reader:
         if top.node and not document.simple and not top["node_templates"].node:
             top.report("a service template needs node_templates")
         service.inputs = read_schemas(document, top["inputs"], "parameter", {})
-        self._done()
         for name, entry in with_copies(document, top["relationship_templates"], "relationship").items():
-            if kind := document.type(entry["type"], "relationship"):
+            if kind := self._type(name, entry, "relationship"):
                 service.relationships[name] = Entity(name, kind)
                 fill(document, entry, service.relationships[name])
-                self._done(service.relationships[name])
         templates = with_copies(document, top["node_templates"], "node")
         for name, entry in templates.items():
             self._node(name, entry)
         for name, node in service.nodes.items():
             read_requirements(document, templates[name]["requirements"], node, service, top["node_templates"])
-            self._done()
         for name, entry in named(top["groups"]).items():
             self._group(name, entry)
-        for name, entry in sequenced(top["policies"]):
-            self._policy(name, entry)
-        for name, entry in named(top["workflows"]).items():
-            service.workflows[name] = read_workflow(document, entry, top["workflows"], service)
-            self._done(inputs=service.inputs | service.workflows[name].inputs)
+        service.workflows = read_workflows(document, top["workflows"], service)
+        setting = Setting({name: each.inputs for name, each in service.workflows.items()}, service.inputs)
+        if (policies := top["policies"]).is_mapping:
+            document.tolerate(policies, "expected a list")
+        for name, entry in policies.mapping().items() if policies.is_mapping else sequenced(policies):
+            self._policy(name, entry, setting)
         service.outputs = read_schemas(document, top["outputs"], "parameter", {})
+        document.library.settle()
         if top["substitution_mappings"].node:
             service.substitution = read_substitution(document, top["substitution_mappings"], service)
-        self._done()
-        for calls, subject, inputs in self._calls:
-            for call in calls:
-                if not self._is_broken(str(call.arguments[0]) if call.arguments else ""):
-                    check_call(call, subject, service, inputs)
+        Uses(service, document.library).check()
         return service
 
-    def _done(self, subject: Entity | None = None, inputs: dict[str, Schema] | None = None) -> None:
-        """Keeps the functions just read, with their context, until all that they may name is known."""
-        self.document.library.settle()
-        if calls := self.document.take_calls():
-            self._calls.append((calls, subject, inputs or self.service.inputs))
-
-    def _is_broken(self, name: str) -> bool:
-        """A node of an unknown type has been reported once, which is enough."""
-        return name not in self.service.nodes and name in self.top["node_templates"].mapping()
+    def _type(self, name: str, entry: Entry, sort: Sort) -> Type | None:
+        """A template of an unknown type is left out, and what refers to it is not reported too."""
+        if not (kind := self.document.type(entry["type"], sort)):
+            self.service.unchecked[name] = sort
+        return kind
 
     def _node(self, name: str, entry: Entry) -> None:
         document = self.document
-        if not (kind := document.type(entry["type"], "node")):
+        if not (kind := self._type(name, entry, "node")):
             return
         node = self.service.nodes[name] = Node(name, kind)
         for directive in listed(entry["directives"]):
@@ -107,6 +101,8 @@ class _Reader:
                 )
             if directive.text() == "grow" and document.library.standard:
                 directive.report("this is an extension of Covey's, not standard TOSCA")
+            if directive.text() not in _DIRECTIVES:
+                self.service.unmet.append(directive.needs(f'the directive "{directive.text()}"'))
         node.pinned = [item.text() for item in entry["inventory"].one_or_more()]
         if node.pinned and not node.selected:
             entry["inventory"].report('only a node with the directive "inventory" or "select" can have this')
@@ -120,11 +116,24 @@ class _Reader:
         for key, each in section.mapping().items():
             find(each, "capability", kind.capabilities, key)
         for key, capability in kind.capabilities.items():
-            node.capabilities[key] = Entity(key, capability)
-            fill(document, document.check(section[key], "capability"), node.capabilities[key], complete)
+            node.capabilities[key] = self._capability(key, section[key], capability, complete)
         for key, each in named(entry["attribute_constraints"]).items():
             node.attribute_constraints[key] = self._attribute_constraints(node, key, each)
-        self._done(node)
+
+    def _capability(self, name: str, entry: Entry, kind: Type, complete: bool) -> Entity:
+        if entry:
+            self.document.check(entry, "capability")
+            if written := entry["occurrences"]:
+                most = read_range(written)[1] if written.is_list else written.count()
+                if most > kind.occurrences:
+                    written.report(f"its definition allows {kind.occurrences}")
+                kind = structs.replace(kind, occurrences=most)
+            scopes = [item.choice(("internal", "external"), "") for item in listed(entry["directives"])]
+            if scopes and "internal" not in scopes:
+                self.service.unmet.append(entry["directives"].needs("a capability for other services alone"))
+        capability = Entity(name, kind)
+        fill(self.document, entry, capability, complete)
+        return capability
 
     def _attribute_constraints(self, node: Node, name: str, entry: Entry) -> tuple[Call, ...]:
         if not node.selected:
@@ -141,20 +150,28 @@ class _Reader:
         return calls
 
     def _group(self, name: str, entry: Entry) -> None:
-        if kind := self.document.type(self.document.check(entry, "group")["type"], "group"):
+        if kind := self._type(name, self.document.check(entry, "group"), "group"):
             group = self.service.groups[name] = Group(name, kind)
             fill(self.document, entry, group)
             group.members = self._members(entry, "members", group)
-            self._done()
+            if any(
+                op.implementation for each in group.interfaces.values() for op in each.operations.values()
+            ):
+                self.service.unmet.append(entry.needs("a group's own operations"))
+            if any(need.least for need in kind.requirements.values()):
+                self.service.unmet.append(entry.needs("a group's own requirements"))
 
-    def _policy(self, name: str, entry: Entry) -> None:
+    def _policy(self, name: str, entry: Entry, setting: Setting) -> None:
         if kind := self.document.type(self.document.check(entry, "policy")["type"], "policy"):
             policy = Policy(name, kind)
             fill(self.document, entry, policy)
             policy.targets = self._members(entry, "targets", policy)
-            policy.triggers = read_triggers(self.document, entry["triggers"], self.top["workflows"])
+            setting = setting._replace(targets=self.service.members(policy.targets))
+            for key, each in (kind.triggers | named(entry["triggers"])).items():
+                home = self.document.library.documents[each.file]
+                policy.triggers[key], dropped = read_trigger(home, each, setting)
+                self.service.unmet += [part.needs(feature) for part, feature in dropped.items()]
             self.service.policies.append(policy)
-            self._done()
 
     def _members(self, entry: Entry, key: str, owner: Entity) -> list[str]:
         nodes, groups = self.service.nodes, self.service.groups if key == "targets" else {}
@@ -165,6 +182,6 @@ class _Reader:
                     item.report(
                         f'"{name}" is of type {member.type.name}, which {owner.type.name} does not take'
                     )
-            elif not self._is_broken(name):
+            elif name not in self.service.unchecked:
                 unknown(item, "node or group" if key == "targets" else "node", name, [*nodes, *groups])
         return entry[key].texts()

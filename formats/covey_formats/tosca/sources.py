@@ -12,10 +12,12 @@ from typing import NamedTuple
 
 from covey_core import limits
 from covey_core.errors import Invalid
+from covey_formats.tosca.model import Artifact
 from covey_formats.yaml_file import read_bytes
 from covey_system.archives import Archive, open_archive
 
 _VERSION = re.compile(r"""(^\ufeff?|[{,]\s*|\A\s*|\{\n\s+)["']?tosca_definitions_version["']?\s*:""", re.M)
+URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:")
 _METAS = "TOSCA.meta", "TOSCA-Metadata/TOSCA.meta"
 _YAML = ".yaml", ".yml"
 
@@ -27,6 +29,25 @@ class Source(NamedTuple):
     read: Callable[[str], bytes]
     neighbours: Callable[[str], list[str]]
     """The YAML files among which the named one may find a profile."""
+
+
+def local_path(url: str) -> str | None:
+    path = url.removeprefix("file:")
+    return None if URL.match(path) or path.startswith("//") else path
+
+
+def beside(file: str, path: str) -> str:
+    """A leading slash means the top of the service, not of the disk."""
+    return posixpath.normpath(posixpath.join(posixpath.dirname(file), path).lstrip("/"))
+
+
+def candidates(artifact: Artifact) -> list[str]:
+    """Beside the file that names it, then from the top of the service. None for a URL or a repository."""
+    if artifact.repository or not (path := local_path(artifact.file)):
+        return []
+    return list(
+        dict.fromkeys(beside(file, path) for file in (artifact.place.file if artifact.place else "", ""))
+    )
 
 
 def decode(data: bytes) -> str:

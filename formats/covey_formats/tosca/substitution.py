@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 import yaml
 
+from covey_formats.tosca.conditions import read_filter
 from covey_formats.tosca.documents import Document
-from covey_formats.tosca.expressions import read_data, read_filter
+from covey_formats.tosca.expressions import read_data
 from covey_formats.tosca.grammar import find, listed, named
 from covey_formats.tosca.model import UNBOUNDED, Mapped, Service, Substitution
 from covey_formats.yaml_file import Entry

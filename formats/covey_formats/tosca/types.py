@@ -1,23 +1,25 @@
 """Type definitions: inheritance and refinement."""
 
+from functools import partial
+
 from msgspec import structs
 
 from covey_core import limits
+from covey_formats.tosca.conditions import read_filter
 from covey_formats.tosca.documents import SORTS, Document, Library
-from covey_formats.tosca.expressions import read_filter
-from covey_formats.tosca.grammar import listed, named, sequenced, string
+from covey_formats.tosca.grammar import find, listed, named, sequenced, string
 from covey_formats.tosca.interfaces import (
     read_artifacts,
     read_implementation,
     read_interface,
     read_interfaces,
 )
-from covey_formats.tosca.model import Interface, Need, Schema, Sort, Type
+from covey_formats.tosca.model import UNBOUNDED, Interface, Need, Schema, Signature, Sort, Type
 from covey_formats.tosca.scalars import parse_version
 from covey_formats.tosca.schemas import narrow, read_schema, read_schemas, refine
 from covey_formats.tosca.units import read_units
 from covey_formats.tosca.values import read_range
-from covey_formats.tosca.workflows import read_triggers
+from covey_formats.tosca.workflows import Setting, read_trigger
 from covey_formats.yaml_file import Entry
 
 _LISTS: dict[str, tuple[Sort, ...]] = {
@@ -38,18 +40,28 @@ def read_types(library: Library) -> None:
     for kind, entry, document in everything:
         if entry["derived_from"].node:
             kind.parent = document.type(entry["derived_from"], kind.sort)
+            kind.partial = not kind.parent
         elif document.simple and kind.sort != "data":
             root = document.lookup(kind.sort, "tosca:Root")
             kind.parent = None if root is kind else root
     lines = {kind: _lineage(kind, entry) for kind, entry, _ in everything}
     for kind, line in lines.items():
-        kind.primitive = line[-1].primitive
+        kind.primitive, kind.partial = line[-1].primitive, line[-1].partial
     everything.sort(key=lambda each: (SORTS.index(each[0].sort), len(lines[each[0]])))
     for kind, entry, document in everything:
-        _fill(document, entry, kind)
+        misses = library.misses
+        if kind.partial or (kind.parent and kind.parent.partial):
+            kind.partial = True
+        else:
+            _fill(document, entry, kind)
+            kind.partial = library.misses > misses
     for document in library.documents.values():
-        for entry in named(document.root["functions"]).values():
-            _check_function(document, entry)
+        for name, entry in named(document.root["functions"]).items():
+            if not document.check(entry, "function")["signatures"]:
+                entry.report("a function needs signatures")
+            document.functions[name].signatures = [
+                _signature(document, s) for s in entry["signatures"].items()
+            ]
     library.settle()
 
 
@@ -89,7 +101,10 @@ def _fill(document: Document, entry: Entry, kind: Type) -> None:
             if text:
                 string(text)
     elif kind.sort == "policy":
-        read_triggers(document, entry["triggers"], None)
+        document.library.spend(len(kind.triggers))
+        kind.triggers = kind.triggers | named(entry["triggers"])
+        for trigger in entry["triggers"].mapping().values():
+            read_trigger(document, trigger, Setting())
     else:
         _fill_parts(document, entry, kind)
 
@@ -145,8 +160,13 @@ def _need(document: Document, entry: Entry, inherited: Need | None) -> Need:
     need = structs.replace(inherited) if inherited else Need(least=1, most=1) if document.simple else Need()
     if entry["node"]:
         need.node = narrow(document, entry["node"], "node", need.node)
-    if entry["capability"] or not inherited:
-        need.capability = narrow(document, entry["capability"], "capability", need.capability)
+    written = entry["capability"]
+    if written and need.node and document.whole and not document.lookup("capability", written.text()):
+        need.named = written
+    elif written or not inherited:
+        need.capability, need.named = narrow(document, written, "capability", need.capability), None
+    if need.named:  # the target's type may not be whole yet
+        document.library.later.append(partial(_name_capability, need.named, need))
     if written := entry["relationship"]:
         if not written.is_mapping:
             written = written.holding({"type": written})
@@ -164,13 +184,19 @@ def _need(document: Document, entry: Entry, inherited: Need | None) -> Need:
     return need
 
 
-def _check_function(document: Document, entry: Entry) -> None:
-    if not document.check(entry, "function")["signatures"]:
-        entry.report("a function needs signatures")
-    for signature in entry["signatures"].items():
-        document.check(signature, "signature")
-        for schema in (*signature["arguments"].items(), *signature["optional_arguments"].items()):
-            read_schema(document, schema, None)
-        if signature["result"]:
-            read_schema(document, signature["result"], None)
-        read_implementation(document, signature["implementation"])
+def _name_capability(entry: Entry, need: Need) -> None:
+    """Where the target's type is given, the capability may go by its name there."""
+    if need.node and not need.node.partial:
+        need.capability = find(entry, "capability or capability type", need.node.capabilities)
+
+
+def _signature(document: Document, entry: Entry) -> Signature:
+    required, optional = document.check(entry, "signature")["arguments"], entry["optional_arguments"]
+    arguments = [read_schema(document, each, None) for each in (*required.items(), *optional.items())]
+    read_implementation(document, entry["implementation"])
+    return Signature(
+        arguments,
+        len(required.items()),
+        UNBOUNDED if entry["variadic"].boolean() else len(arguments),
+        read_schema(document, entry["result"], None) if entry["result"] else None,
+    )

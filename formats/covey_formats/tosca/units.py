@@ -3,9 +3,9 @@
 import math
 from fractions import Fraction
 
-from covey_formats.tosca.documents import COMMON, Document
+from covey_formats.tosca.documents import Document
 from covey_formats.tosca.grammar import find, literal
-from covey_formats.tosca.model import Schema, Type
+from covey_formats.tosca.model import COMMON, Schema, Type
 from covey_formats.tosca.values import read_value
 from covey_formats.yaml_file import Entry
 
@@ -16,7 +16,7 @@ def read_units(document: Document, entry: Entry, kind: Type) -> None:
             if entry[key]:
                 entry[key].report('only a type derived from "scalar" has this')
         return
-    is_first = not kind.units
+    is_first, inherited = not kind.units, kind.all_units
     if written := entry["data_type"]:
         magnitude = document.type(written, "data")
         if magnitude and magnitude.primitive not in ("integer", "float"):
@@ -32,6 +32,10 @@ def read_units(document: Document, entry: Entry, kind: Type) -> None:
     prefixes = kind.prefixes or {"": Fraction(1)}
     document.library.spend(len(prefixes) * len(kind.units))
     all_units = {p + unit: by * factor for p, by in prefixes.items() for unit, factor in kind.units.items()}
+    kind.all_units = all_units
+    for unit, factor in inherited.items():
+        if all_units.get(unit, factor) != factor:
+            entry.report(f'a derived scalar type can add units, but cannot change "{unit}"')
     ones = [unit for unit, factor in all_units.items() if factor == 1]
     if not ones:
         entry["units"].report("a scalar type needs a unit whose multiplier, with any prefix, is 1")
@@ -48,6 +52,8 @@ def _multipliers(document: Document, section: Entry, kind: Type) -> dict[str, Fr
         number = literal(entry)
         if isinstance(number, bool) or not isinstance(number, int | float) or not 0 < number < math.inf:
             entry.report("a multiplier must be a number above 0")
+        elif any(map(str.isspace, name)):
+            entry.report("a unit cannot have spaces")
         else:
             found[name] = Fraction(str(number))
 

@@ -6,11 +6,12 @@ from typing import Any
 
 import yaml
 
+from covey_core import limits
 from covey_core.errors import Invalid
 from covey_formats.tosca import scalars
 from covey_formats.tosca.documents import Document
 from covey_formats.tosca.evaluation import evaluate, spell
-from covey_formats.tosca.expressions import is_function, make_call, read_call, read_data
+from covey_formats.tosca.expressions import read_call, read_data, read_key
 from covey_formats.tosca.grammar import find, literal
 from covey_formats.tosca.model import UNBOUNDED, Schema, Type, Values
 from covey_formats.yaml_file import Entry
@@ -35,13 +36,20 @@ def read_value(document: Document, entry: Entry, *schemas: Schema | None) -> Any
     if kind and kind.schema:
         given.append(kind.schema)
     document.library.spend(sum(len(schema.rules) for schema in given))
+    document.library.depth += 1
     try:
+        if document.library.depth > limits.YAML_DEPTH:
+            raise Invalid(
+                f"with the defaults of its type, the value nests deeper than {limits.YAML_DEPTH} levels"
+            )
         value = _typed(document, entry, kind, given) if kind else read_data(document, entry)
         if not entry.faulty:
             _obey(value, (rule for schema in given for rule in schema.rules))
     except Invalid as error:
         entry.report(str(error))
         return None
+    finally:
+        document.library.depth -= 1
     return value
 
 
@@ -97,19 +105,22 @@ def _typed(document: Document, entry: Entry, kind: Type, schemas: list[Schema]) 
     ):
         raise _mismatch(document, entry, kind)
     if not primitive:
-        return assign(document, entry, kind.properties, "property", complete=True)
+        given = assign(document, entry, kind.properties, "property", complete=True)
+        # Defaults are read afresh: their turn may not have come, and each use counts against the limits.
+        return given | {n: s.given(s) for n, s in kind.properties.items() if s.given and n not in given}
     if primitive == "list":
         return [read_value(document, item, *(each.entries for each in schemas)) for item in entry.items()]
     if primitive == "map":
         return dict(_pair(document, key, item, schemas) for key, item in entry.mapping().items())
     if primitive == "range":
         return list(read_range(entry))
-    if primitive == "version":
-        return scalars.parse_version(entry.text())
-    if primitive == "timestamp":
-        return scalars.parse_timestamp(entry.text(), spaces=document.simple)
-    if primitive == "scalar":
-        return _scalar(document, entry, kind)
+    if parse := scalars.parser_of(kind, document.simple):
+        ordered = parse(entry.text())
+        if primitive == "scalar":
+            number = scalars.split_scalar(ordered.text)[0]
+            if kind.magnitude:
+                read_value(document, _written(entry, number), Schema(kind.magnitude))
+        return ordered
     if primitive == "boolean" and document.simple and entry.kind == "bool":
         return entry.boolean()
     value = read_data(document, entry)
@@ -125,23 +136,10 @@ def _typed(document: Document, entry: Entry, kind: Type, schemas: list[Schema]) 
 
 def _pair(document: Document, key: str, item: Entry, schemas: list[Schema]) -> tuple[str, Any]:
     keys = [schema.keys for schema in schemas if schema.keys]
-    if not document.simple and is_function(document, key):
-        make_call(document, key, [read_data(document, each) for each in item.one_or_more()], item)
-        return key, read_data(document, item)
     if keys:
         quoted = any(each.type and each.type.primitive == "string" for each in keys)
         read_value(document, _written(item, key, quoted), *keys)
-    return key, read_value(document, item, *(schema.entries for schema in schemas))
-
-
-def _scalar(document: Document, entry: Entry, kind: Type) -> Any:
-    units = kind.units
-    if kind.prefixes:
-        units = {prefix + unit: by * units[unit] for prefix, by in kind.prefixes.items() for unit in units}
-    value = scalars.parse_scalar(units, document.simple, entry.text())
-    if kind.magnitude:
-        read_value(document, _written(entry, scalars.split_scalar(value.text)[0]), Schema(kind.magnitude))
-    return value
+    return read_key(document, key, item), read_value(document, item, *(schema.entries for schema in schemas))
 
 
 def _written(place: Entry, text: str, quoted: bool = False) -> Entry:
