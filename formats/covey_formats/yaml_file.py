@@ -34,6 +34,7 @@ class Entry:
         self.faulty = faulty
         """It could not be read and that was reported, so whatever follows from it is not."""
         self._children: dict[str, Entry] | None = None
+        self._items: list[Entry] | None = None
 
     def __bool__(self) -> bool:
         return self.node is not None and self.kind != "null"
@@ -104,7 +105,9 @@ class Entry:
 
     def items(self) -> list["Entry"]:
         if isinstance(self.node, yaml.SequenceNode):
-            return [self._item(node) for node in self.node.value]
+            if self._items is None:
+                self._items = [self._item(node) for node in self.node.value]
+            return list(self._items)
         if self:
             self._refuse("expected a list")
         return []

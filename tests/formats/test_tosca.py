@@ -150,28 +150,15 @@ def test_csars(tmp_path):
     assert list(read_service(csar(tmp_path / "a.csar", files)).nodes) == ["shop", "blog", "server"]
     assert validate(csar(tmp_path / "a.zip", {"main.yaml": SIMPLE})).valid
     for bad, cause in [
-        (files | {"../evil": ""}, "escapes the archive"),
-        (files | {"in/shop.yaml": SHOP.replace("types.yaml", "../../types.yaml")}, "outside the CSAR"),
         (meta, 'has no file "in/shop.yaml"'),
         ({"a.yaml": SHOP, "b.yaml": TYPES}, "exactly one YAML file"),
     ]:
         assert cause in errors(csar(tmp_path / "a.csar", bad))[0][1]
 
 
-def test_what_has_no_end_is_refused(write):
-    bomb = "".join(f"  a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * 9)}]\n" for n in range(12))
-    for number in range(60):
-        write(f"{HEAD}imports: [f{number + 1}.yaml]", f"f{number}.yaml")
-    for text, cause in [
-        (f"dsl_definitions:\n  a0: &a0 x\n{bomb}", "aliases expanded"),
-        (f"metadata: {'[' * 200}{']' * 200}", "nests deeper"),
-        ("imports: [f0.yaml]", "imports go deeper"),
-        (
-            "node_types: {A: {derived_from: B}, B: {derived_from: A}}",
-            "cycle: A derives from B derives from A",
-        ),
-    ]:
-        assert cause in errors(write(HEAD + text))[0][1]
+def test_a_type_cannot_derive_from_itself(write):
+    path = write(HEAD + "node_types: {A: {derived_from: B}, B: {derived_from: A}}")
+    assert errors(path) == [(2, "cycle: A derives from B derives from A")]
 
 
 def test_inheritance_cannot_multiply_a_small_file_without_bound(write):

@@ -40,6 +40,10 @@ _SIMPLE = (COMMON | primitives("range") | {"null": _MODERN["nil"]}) | {
 }
 
 
+class TooMuch(Exception):
+    """A limit on the whole service. It is not `Invalid`, after which reading goes on."""
+
+
 class _Elsewhere(Exception):
     """An import that may well be right, but is not at hand."""
 
@@ -125,6 +129,8 @@ class Library:
         self.later: list[Callable[[], object]] = []
         """Checks of values, which need every type to be whole."""
         self.unmet: list[str] = []
+        self.told: set[Entry] = set()
+        self.spent = 0
         self.depth = 0
         """Of the value that is being read."""
         self.misses = 0
@@ -132,7 +138,7 @@ class Library:
         self._source = source
         self._open: list[str] = []
         self._profiles: dict[str, str] = {}
-        self._bytes = self._definitions = 0
+        self._bytes = self._values = 0
 
     @property
     def files(self) -> list[str]:
@@ -140,9 +146,9 @@ class Library:
 
     def spend(self, definitions: int) -> None:
         """Like an alias, an import, a parent or a type can make a small file stand for a vast one."""
-        self._definitions += definitions
-        if self._definitions > limits.TOSCA_DEFINITIONS:
-            raise Invalid(
+        self.spent += definitions
+        if self.spent > limits.TOSCA_DEFINITIONS:
+            raise TooMuch(
                 f"with imports and types expanded, it has over {limits.TOSCA_DEFINITIONS} definitions"
             )
 
@@ -173,7 +179,7 @@ class Library:
             data = Path(__file__).with_name(own).read_bytes() if own else self._source.read(name)
             self._bytes += len(data)
             if self._bytes > limits.INCLUDED_BYTES:
-                raise Invalid(f"the files come to more than {limits.INCLUDED_BYTES // limits.MIB} MiB")
+                raise TooMuch(f"the files come to more than {limits.INCLUDED_BYTES // limits.MIB} MiB")
             self._open.append(name)
             try:
                 self.documents[name] = self._parse(name, data, importer)
@@ -183,7 +189,9 @@ class Library:
 
     def _parse(self, name: str, data: bytes, importer: Document | None) -> Document:
         root = read_yaml(name, data)
-        _refuse_oddities(name, root.node)
+        self._values += _inspect(name, root.node)
+        if self._values > 2 * limits.YAML_NODES:
+            raise TooMuch(f"with aliases expanded, the files have more than {2 * limits.YAML_NODES} values")
         written = root["tosca_definitions_version"]
         if importer and importer.simple and root.is_mapping and not written:
             importer.tolerate(
@@ -249,9 +257,12 @@ class Library:
             document.whole = False
 
     def _profile(self, document: Document, profile: str) -> str:
-        for name in self._source.neighbours(document.root.file)[: limits.TOSCA_FILES]:
+        neighbours = self._source.neighbours(document.root.file)
+        self.spend(1_000 + 10 * len(neighbours))
+        for name in neighbours[: limits.TOSCA_FILES]:
             if name not in self._profiles:
-                declared = _PROFILE.search(decode(self._source.read(name)))
+                self.spend(len(data := self._source.read(name)) // 32)
+                declared = _PROFILE.search(decode(data))
                 self._profiles[name] = declared[1] if declared else ""
             if self._profiles[name] == profile:
                 return name
@@ -314,13 +325,13 @@ def _check_header(root: Entry, definitions: dict[str, Entry], data: bytes) -> No
             entry.report("a DSL definition needs an anchor, as in NAME: &NAME")
 
 
-def _refuse_oddities(file: str, node: yaml.Node | None) -> None:
-    """Repeated keys and YAML's local tags, which would otherwise be lost without a word."""
+def _inspect(file: str, node: yaml.Node | None) -> int:
+    """Counts values. Refuses repeated keys and local tags, which would otherwise be lost without a word."""
+    values = 1
     if node and node.tag.startswith("!") and node.tag != "!":
         Entry(file, "", node, node.start_mark.line + 1).report(f'the tag "{node.tag}" is not supported')
     if isinstance(node, yaml.SequenceNode):
-        for item in node.value:
-            _refuse_oddities(file, item)
+        values += sum(_inspect(file, item) for item in node.value)
     elif isinstance(node, yaml.MappingNode):
         lines: dict[str, int] = {}
         for key, value in node.value:
@@ -329,4 +340,5 @@ def _refuse_oddities(file: str, node: yaml.Node | None) -> None:
                 if key.value in lines:
                     Entry(file, key.value, key, line).report(f"line {lines[key.value]} has the same key")
                 lines[key.value] = line
-            _refuse_oddities(file, value)
+            values += _inspect(file, key) + _inspect(file, value)
+    return values

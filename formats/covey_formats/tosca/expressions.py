@@ -95,6 +95,7 @@ def _resolve(document: Document, call: Call) -> str:
         )
     if name in CONSTRAINTS or name in _SIMPLE:
         return f'"{name}" belongs to the Simple Profile, and the file is {document.version}'
+    document.library.spend(100 + 10 * len(document.functions))
     if meant := nearest(name, [*built_in, *document.functions], cutoff=0.8):
         return f'there is no function "${name}"; did you mean "${meant}"?'
     if not call.entry.is_mapping and not _NAME.fullmatch(name):

@@ -156,7 +156,9 @@ def find(entry: Entry, what: str, among: Mapping[str, Found], name: str | None =
 
 
 def unknown(entry: Entry, what: str, name: str, among: Collection[str]) -> None:
-    entry.report(f'there is no {what} "{name}"{suggest(name, among)}')
+    if not entry.faulty:  # a suggestion is slow, and copies may come back to one entry thousands of times
+        entry.report(f'there is no {what} "{name}"{suggest(name, among)}')
+        entry.faulty = True
 
 
 def _refuse_null(section: Entry) -> None:

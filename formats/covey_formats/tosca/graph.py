@@ -52,7 +52,10 @@ def dot(service: Service) -> str:
 
 
 def _parts(service: Service) -> Iterator[_Box | _Arrow]:
-    ids = {name: f"n{number}" for number, name in enumerate(service.nodes)}
+    unchecked = [name for name, sort in service.unchecked.items() if sort == "node"]
+    ids = {name: f"n{number}" for number, name in enumerate([*service.nodes, *unchecked])}
+    for name in unchecked:
+        yield _Box(ids[name], [name, "(its type is not at hand, so its requirements are not drawn)"], False)
     for name, node in service.nodes.items():
         notes = ["(selected)"] if node.selected else ["(substituted)"] if node.substituted else []
         yield _Box(ids[name], [name + _times(node.count), node.type.name, *notes], bool(notes))

@@ -65,6 +65,8 @@ class Schema(Struct, eq=False):
     given: Callable[[Schema], Any] | None = None
     """Reads the default or fixed value, if there is one; that must wait until all types are whole."""
     default: Any = None
+    effort: int = 0
+    """The size of the rules."""
 
 
 class Artifact(Struct):

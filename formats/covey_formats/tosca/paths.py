@@ -1,6 +1,6 @@
 """Follows a function's path through the topology, as far as the templates tell where it leads."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, TypeVar
 
 from msgspec import Struct
@@ -24,9 +24,15 @@ class Place(Struct, frozen=True):
 
 
 class Lost(Exception):
-    def __init__(self, message: str, surely: bool) -> None:
-        super().__init__(message)
-        self.surely = surely
+    """It is not `surely` so if a derived type may have what is missing."""
+
+    def __init__(
+        self, message: str, surely: bool = True, choice: tuple[str, Collection[str]] | None = None
+    ) -> None:
+        self.message, self.surely, self.choice = message, surely, choice
+
+    def __str__(self) -> str:
+        return self.message + (suggest(*self.choice) if self.choice else "")
 
 
 def place_of(entity: Entity) -> Place:
@@ -51,7 +57,7 @@ def within(schema: Schema | None, path: Sequence[Any]) -> Schema | None:
         if kind.primitive in ("list", "map", "range"):
             schema = schema.entries or (kind.schema.entries if kind.schema else None)
         elif kind.primitive:
-            raise Lost(f"a value of type {kind.name} has no parts", True)
+            raise Lost(f"a value of type {kind.name} has no parts")
         else:
             schema = _pick("property", kind.properties, step, True)
     return schema
@@ -80,10 +86,9 @@ class Path:
             if self._call.simple and first == "TARGET":
                 starts += [each.ends[2] for each in selves if each.ends]
             if selves and not starts:
-                raise Lost(f"only a relationship has a {first}", True)
+                raise Lost(f"only a relationship has a {first}")
         else:
-            known = [*service.nodes, *service.relationships]
-            raise Lost(f'there is no node or relationship "{first}"{suggest(first, known)}', True)
+            raise Lost(f'there is no node or relationship "{first}"', choice=(first, service.nodes))
         for start in starts:
             self._library.spend(len(rest))
             try:
@@ -91,7 +96,8 @@ class Path:
             except Lost as lost:
                 failures.append(lost)
         if failures:
-            raise Lost(str(failures[0]), all(each.surely for each in failures))
+            failures[0].surely = all(each.surely for each in failures)
+            raise failures[0]
         return None
 
     def _from(self, place: Place, path: list[Any]) -> Schema | None:
@@ -101,7 +107,7 @@ class Path:
         while len(path) > 1 and path[0] in ("RELATIONSHIP", "CAPABILITY", "SOURCE", "TARGET"):
             place, path = self._step(place, path)
         if self._call.name == "available_allocation" and place.type and place.type.sort != "capability":
-            raise Lost("only a capability has allocations", True)
+            raise Lost("only a capability has allocations")
         found = self._end(place, path)
         return Schema(COMMON["list"]) if "ALL" in self._call.arguments else found
 
@@ -118,7 +124,7 @@ class Path:
             return self._capability(place, name), rest
         if sort == "node" and word == "RELATIONSHIP":
             return self._relationship(place, name, rest[0] if rest else 0), _past_index(rest)
-        raise Lost(f"a {sort or 'relationship'} has no {word}", True)
+        raise Lost(f"a {sort or 'relationship'} has no {word}")
 
     def _simply(self, place: Place, path: list[Any]) -> Schema | None:
         """In the Simple Profile, a bare name leads to a capability, or to what fills a requirement."""
@@ -155,7 +161,7 @@ class Path:
         if not place.type:
             return None
         if not path:
-            raise Lost(f"the path names no {what}", True)
+            raise Lost(f"the path names no {what}")
         if what != "artifact":
             return within(_at(place, what, self._schemas(place.type), path[0]), path[1:])
         holder = place.template if isinstance(place.template, Node) else place.type
@@ -212,5 +218,5 @@ def _pick(what: str, among: Mapping[str, Found], name: Any, surely: bool) -> Fou
     if isinstance(name, Call):
         return None
     if str(name) not in among:
-        raise Lost(f'there is no {what} "{name}"{suggest(str(name), among)}', surely)
+        raise Lost(f'there is no {what} "{name}"', surely, (str(name), among))
     return among[str(name)]

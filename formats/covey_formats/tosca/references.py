@@ -63,8 +63,13 @@ def _type_of(library: Library, value: Any, scope: Scope) -> Type | None:
             check_result(value, found)
         return found
     except Lost as lost:
-        tell = value.entry.report if lost.surely and not scope.choosing else value.entry.warn
-        tell(str(lost) if lost.surely else f"unless a derived type adds it, {lost}")
+        if value.entry not in library.told:  # a type's mistake comes up in each of its templates
+            library.told.add(value.entry)
+            if lost.surely and not scope.choosing:
+                value.entry.report(str(lost))
+            else:
+                library.spend(100 + 10 * len(lost.choice[1] if lost.choice else ()))
+                value.entry.warn(str(lost) if lost.surely else f"unless a derived type adds it, {lost}")
     except Invalid as error:
         library.tolerate(value.entry, str(error), value.simple)
     return None

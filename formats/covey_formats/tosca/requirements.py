@@ -9,7 +9,7 @@ from covey_formats.tosca.documents import Document
 from covey_formats.tosca.entities import fill, read_count
 from covey_formats.tosca.expressions import read_data
 from covey_formats.tosca.grammar import find, listed, sequenced, unknown
-from covey_formats.tosca.model import Entity, Need, Node, Requirement, Service, Type
+from covey_formats.tosca.model import Entity, Need, Node, Requirement, Schema, Service, Type
 from covey_formats.tosca.values import defaults, read_range, read_value
 from covey_formats.yaml_file import Entry
 
@@ -163,7 +163,12 @@ def _allocation(document: Document, section: Entry, capability: Type | None) -> 
     allocation = {}
     for name, entry in section.mapping().items():
         if capability and name in capability.properties:
-            allocation[name] = read_value(document, entry, capability.properties[name])
+            schema = capability.properties[name]
+            if schema.type and schema.type.primitive not in ("integer", "float", "scalar"):
+                entry.report(
+                    f"only a number or a scalar can be allocated, and this is of type {schema.type.name}"
+                )
+            allocation[name] = read_value(document, entry, Schema(schema.type))
         else:
             entry.warn("not checked, because the capability's type has no such property")
             allocation[name] = read_data(document, entry)

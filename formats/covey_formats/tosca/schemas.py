@@ -49,12 +49,13 @@ def read_schema(document: Document, entry: Entry, inherited: Schema | None) -> S
 
 def refine(document: Document, entry: Entry, schema: Schema) -> Schema:
     """With the rules, and schemas of keys and entries, that the definition adds."""
-    schema = structs.replace(schema)
+    schema, spent = structs.replace(schema), document.library.spent
     rules = read_constraints(document, listed(entry["constraints"]), Call("value", [], entry))
     if entry["validation"] and not document.simple:
         rules += (read_condition(document, entry["validation"]),)
     if rules:
         schema.rules += rules
+        schema.effort += (document.library.spent - spent) // 4
         document.library.later.append(partial(check_rules, document.library, schema, rules))
     if entry["external-schema"]:
         entry["external-schema"].warn("not checked: Covey does not read external schemas")

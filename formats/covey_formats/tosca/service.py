@@ -4,18 +4,20 @@ from pathlib import Path
 
 from msgspec import structs
 
+from covey_core.errors import Invalid
 from covey_formats.problems import all_at_once
+from covey_formats.tosca.capacity import check_capacity
 from covey_formats.tosca.conditions import read_constraints, read_filter
-from covey_formats.tosca.documents import Document, Library
+from covey_formats.tosca.documents import Document, Library, TooMuch
 from covey_formats.tosca.entities import fill, read_count, with_copies
 from covey_formats.tosca.expressions import read_data
 from covey_formats.tosca.grammar import find, listed, named, sequenced, string, unknown
 from covey_formats.tosca.interfaces import read_artifacts
-from covey_formats.tosca.model import Call, Entity, Group, Node, Policy, Schema, Service, Sort, Type
+from covey_formats.tosca.model import Artifact, Call, Entity, Group, Node, Policy, Schema, Service, Sort, Type
 from covey_formats.tosca.references import Uses
 from covey_formats.tosca.requirements import read_requirements
 from covey_formats.tosca.schemas import read_schemas
-from covey_formats.tosca.sources import Source, open_source
+from covey_formats.tosca.sources import Source, candidates, open_source
 from covey_formats.tosca.substitution import read_substitution
 from covey_formats.tosca.types import read_types
 from covey_formats.tosca.values import read_range, read_value
@@ -34,21 +36,31 @@ def read_service(path: Path, standard: bool = False) -> Service:
 
 @all_at_once
 def read_from(source: Source, standard: bool = False) -> Service:
-    library = Library(source, standard)
+    try:
+        return _read(Library(source, standard), source)
+    except TooMuch as error:
+        raise Invalid(str(error)) from None
+
+
+def _read(library: Library, source: Source) -> Service:
     document = library.load(source.main)
+    for name in source.others:
+        library.load(name)
     read_types(library)
-    service = _Reader(document).read()
+    service = _Reader(document, source).read()
+    service.unmet = list(dict.fromkeys([*library.unmet, *service.unmet]))
+    service.documents = library.files
     for name, other in library.documents.items():
         if other is not document and other.service_template["substitution_mappings"]:
+            _Reader(other, source).read()
             service.substitutes.append(name)
-    service.documents = library.files
-    service.unmet = list(dict.fromkeys([*library.unmet, *service.unmet]))
     return service
 
 
 class _Reader:
-    def __init__(self, document: Document) -> None:
+    def __init__(self, document: Document, source: Source) -> None:
         self.document = document
+        self.source = source
         self.top = document.service_template
         self.service = Service(document.version, document.root, types=document.types)
 
@@ -79,8 +91,22 @@ class _Reader:
         document.library.settle()
         if top["substitution_mappings"].node:
             service.substitution = read_substitution(document, top["substitution_mappings"], service)
-        Uses(service, document.library).check()
+        check_capacity(service)
+        uses = Uses(service, document.library)
+        uses.check()
+        for artifact in uses.artifacts.values():
+            self._find_file(artifact)
         return service
+
+    def _find_file(self, artifact: Artifact) -> None:
+        """Only a warning, since it may yet be built."""
+        if not (artifact.place and (names := candidates(artifact))):
+            return
+        try:
+            if all(map(self.source.lacks, names)):
+                artifact.place.warn(f'there is no file "{artifact.file}"')
+        except Invalid as error:
+            artifact.place.report(str(error))
 
     def _type(self, name: str, entry: Entry, sort: Sort) -> Type | None:
         """A template of an unknown type is left out, and what refers to it is not reported too."""

@@ -4,8 +4,9 @@ import json
 import os
 import posixpath
 import re
+import tempfile
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -19,6 +20,7 @@ from covey_system.archives import Archive, open_archive
 _VERSION = re.compile(r"""(^\ufeff?|[{,]\s*|\A\s*|\{\n\s+)["']?tosca_definitions_version["']?\s*:""", re.M)
 URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:")
 _METAS = "TOSCA.meta", "TOSCA-Metadata/TOSCA.meta"
+_TARBALLS = ".tar", ".tar.gz", ".tgz"
 _YAML = ".yaml", ".yml"
 
 
@@ -29,6 +31,10 @@ class Source(NamedTuple):
     read: Callable[[str], bytes]
     neighbours: Callable[[str], list[str]]
     """The YAML files among which the named one may find a profile."""
+    lacks: Callable[[str], bool] = lambda _: False
+    """Whether a file is known to be absent. Raises `Invalid` for one that it could never have."""
+    others: Sequence[str] = ()
+    """Files to read although nothing imports them, for their substitution mappings."""
 
 
 def local_path(url: str) -> str | None:
@@ -45,9 +51,8 @@ def candidates(artifact: Artifact) -> list[str]:
     """Beside the file that names it, then from the top of the service. None for a URL or a repository."""
     if artifact.repository or not (path := local_path(artifact.file)):
         return []
-    return list(
-        dict.fromkeys(beside(file, path) for file in (artifact.place.file if artifact.place else "", ""))
-    )
+    near, top = beside(artifact.place.file if artifact.place else "", path), beside("", path)
+    return [near] if top == near or top.startswith("..") else [near, top]
 
 
 def decode(data: bytes) -> str:
@@ -59,7 +64,7 @@ def is_tosca(path: Path) -> bool:
     if path.suffix == ".charm" or not os.path.isfile(path):
         return False
     with suppress(Invalid, OSError):
-        if path.suffix == ".csar":
+        if path.name.endswith((".csar", *_TARBALLS)):
             return True
         if not zipfile.is_zipfile(path):
             text = decode(read_bytes(path))
@@ -72,14 +77,21 @@ def is_tosca(path: Path) -> bool:
 
 
 def is_archive(path: Path) -> bool:
-    return path.suffix == ".csar" or zipfile.is_zipfile(path)
+    return path.name.endswith((".csar", ".zip", *_TARBALLS)) or zipfile.is_zipfile(path)
 
 
 @contextmanager
 def open_source(path: Path) -> Iterator[Source]:
     if not os.path.isfile(path):
         raise Invalid(f"cannot read {path}: it is not a file")
-    if is_archive(path):
+    if path.name.endswith(_TARBALLS):
+        from covey_formats.tosca.tarballs import rezip
+
+        with tempfile.TemporaryFile() as copy:
+            rezip(path, copy)
+            with open_archive(copy) as archive:
+                yield _csar(archive)
+    elif is_archive(path):
         with open_archive(path) as archive:
             yield _csar(archive)
     else:
@@ -97,27 +109,38 @@ def _folder(main: Path) -> Source:
         files = (file for file in (main.parent / folder).glob("*") if file.suffix in _YAML and file.is_file())
         return sorted(posixpath.join(folder, file.name) for file in files)
 
-    return Source(main.name, read, neighbours)
+    return Source(main.name, read, neighbours, lambda name: not os.path.exists(main.parent / name))
 
 
 def _csar(archive: Archive) -> Source:
+    def inside(name: str) -> str:
+        try:
+            return archive.resolve(name)
+        except Invalid:
+            raise Invalid(f'"{name}" is outside the CSAR') from None
+
     def read(name: str) -> bytes:
-        if name.split("/")[0] == "..":
-            raise Invalid(f'"{name}" is outside the CSAR')
-        if (data := archive.read(name, limits.YAML_BYTES + 1)) is None:
+        if (data := archive.read(inside(name), limits.YAML_BYTES + 1)) is None:
             raise Invalid(f'the CSAR has no file "{name}"')
         return data
 
+    others = []
     if meta := next((name for name in _METAS if name in archive.files), None):
-        entry = re.search(r"^Entry-Definitions:[ \t]*(\S.*)", decode(read(meta)), re.MULTILINE)
-        if not entry:
+        text = re.sub(r"\r?\n +", " ", decode(read(meta)))  # a value may go on in an indented line
+        values = dict(re.findall(r"^([\w-]+):[ \t]*(\S.*)", text, re.MULTILINE)[::-1])
+        if "Entry-Definitions" not in values:
             raise Invalid(f"{meta} has no Entry-Definitions")
-        main = posixpath.normpath(entry[1].strip().strip('"'))
+        main = beside("", values["Entry-Definitions"].strip().strip('"'))
+        others = [
+            beside("", n.strip('"')) for n in re.findall(r'"[^"]*"|\S+', values.get("Other-Definitions", ""))
+        ]
     elif len(top := _at_top(archive)) == 1:
         main = top[0]
     else:
         raise Invalid(f"a CSAR with no TOSCA.meta needs exactly one YAML file at its top, not {len(top)}")
-    return Source(main, read, lambda _: sorted(name for name in archive.files if name.endswith(_YAML)))
+    names = sorted(name for name in archive.files if name.endswith(_YAML))
+    there = {*archive.files, *map(posixpath.dirname, archive.files)}
+    return Source(main, read, lambda _: names, lambda name: inside(name) not in there, others)
 
 
 def _at_top(archive: Archive) -> list[str]:

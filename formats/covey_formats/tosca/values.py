@@ -35,7 +35,6 @@ def read_value(document: Document, entry: Entry, *schemas: Schema | None) -> Any
         return call
     if kind and kind.schema:
         given.append(kind.schema)
-    document.library.spend(sum(len(schema.rules) for schema in given))
     document.library.depth += 1
     try:
         if document.library.depth > limits.YAML_DEPTH:
@@ -43,6 +42,8 @@ def read_value(document: Document, entry: Entry, *schemas: Schema | None) -> Any
                 f"with the defaults of its type, the value nests deeper than {limits.YAML_DEPTH} levels"
             )
         value = _typed(document, entry, kind, given) if kind else read_data(document, entry)
+        size = len(value) if isinstance(value, list | dict) else 0
+        document.library.spend(sum(schema.effort for schema in given) * (1 + size // 4))
         if not entry.faulty:
             _obey(value, (rule for schema in given for rule in schema.rules))
     except Invalid as error:
@@ -107,7 +108,9 @@ def _typed(document: Document, entry: Entry, kind: Type, schemas: list[Schema]) 
     if not primitive:
         given = assign(document, entry, kind.properties, "property", complete=True)
         # Defaults are read afresh: their turn may not have come, and each use counts against the limits.
-        return given | {n: s.given(s) for n, s in kind.properties.items() if s.given and n not in given}
+        implied = {n: s.given(s) for n, s in kind.properties.items() if s.given and n not in given}
+        document.library.spend(10 * len(implied))
+        return given | implied
     if primitive == "list":
         return [read_value(document, item, *(each.entries for each in schemas)) for item in entry.items()]
     if primitive == "map":
