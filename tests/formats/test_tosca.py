@@ -148,8 +148,9 @@ def test_csars(tmp_path):
     meta = {"TOSCA-Metadata/TOSCA.meta": "CSAR-Version: 2.0\r\nEntry-Definitions: in/shop.yaml\r\n"}
     files = meta | {"in/shop.yaml": SHOP, "in/types.yaml": TYPES}
     assert list(read_service(csar(tmp_path / "a.csar", files)).nodes) == ["shop", "blog", "server"]
-    assert validate(csar(tmp_path / "a.zip", {"main.yaml": SIMPLE})).valid
+    assert validate(csar(tmp_path / "a.zip", {"main.yaml": SIMPLE, "._main.yaml": ""})).valid
     for bad, cause in [
+        ({"shop/main.yaml": SIMPLE}, "not the folder"),
         (meta, 'has no file "in/shop.yaml"'),
         ({"a.yaml": SHOP, "b.yaml": TYPES}, "exactly one YAML file"),
     ]:

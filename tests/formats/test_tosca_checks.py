@@ -59,6 +59,7 @@ service_template:
     outer: {steps: {one: {target: app, activities: [inline: {workflow: inner, inputs: {n: 3}}]}}}
   outputs:
     user: {type: string, value: {$get_property: [app, RELATIONSHIP, host, 0, TARGET, login, user]}}
+    address: {mapping: [server, address]}
   substitution_mappings:
     node_type: App
     properties: {port: port}
@@ -141,6 +142,7 @@ def test_the_model_keeps_what_a_deployment_needs(write):
     assert service.policies[0].triggers["heal"].action[0].subject == "life.start"
     assert service.workflows["outer"].steps["one"].activities[0].inputs == {"n": 3}
     assert service.nodes["app"].interfaces["life"].notifications["down"].outputs == {"u": ["SELF", "url"]}
+    assert spell(service.outputs["address"].default) == 'get_attribute("server", "address")'
     assert service.nodes["server"].properties["login"] == {"user": "root"}
     assert service.nodes["server"].capabilities["host"].properties["memory"].rank == 16_000
     relationship = (
@@ -323,7 +325,7 @@ def test_templates_that_may_be_substituted_are_checked_too(write, tmp_path):
     (error,) = validate(write(f"{head}imports: [part.yaml]")).errors
     assert error.file.endswith("part.yaml")
     with zipfile.ZipFile(tmp_path / "a.csar", "w") as archive:
-        archive.writestr("TOSCA.meta", 'Entry-Definitions: a.yaml\nOther-Definitions: b.yaml\n "c d.yaml"\n')
+        archive.writestr("TOSCA.meta", 'Entry-Definitions: a.yaml\nOther-Definitions: b.yaml\r "c d.yaml"\n')
         for name, text in {"a.yaml": head, "b.yaml": head, "c d.yaml": MODERN}.items():
             archive.writestr(name, text)
     assert read_service(tmp_path / "a.csar").substitutes == ["c d.yaml"]

@@ -17,8 +17,8 @@ def fill(document: Document, entry: Entry, entity: Entity, complete: bool = True
         entity.attributes = entity.attributes | assign(
             document, entry["attributes"], kind.properties | kind.attributes, "attribute"
         )
-    interfaces = entity.interfaces or kind.interfaces
-    entity.interfaces = read_interfaces(document, entry["interfaces"], interfaces, assigning=True)
+    if (interfaces := entity.interfaces or kind.interfaces) or entry:
+        entity.interfaces = read_interfaces(document, entry["interfaces"], interfaces, assigning=True)
 
 
 def read_count(document: Document, entry: Entry) -> object:

@@ -17,6 +17,7 @@ Found = TypeVar("Found")
 _ABOUT = "description metadata"
 _TYPE = f"{_ABOUT} derived_from version"
 _SCHEMA = f"{_ABOUT} type key_schema entry_schema 1:constraints 2:validation"
+_PARAMETER = f"{_SCHEMA} required default value 2:mapping 1:status"
 _TEMPLATE = f"{_ABOUT} type properties attributes"
 _KEYS = {
     "file": f"{_ABOUT} tosca_definitions_version dsl_definitions repositories imports data_types "
@@ -42,7 +43,8 @@ _KEYS = {
     "schema": _SCHEMA,
     "property": f"{_SCHEMA} required default 2:value 1:status 1:external-schema",
     "attribute": f"{_SCHEMA} default 1:status",
-    "parameter": f"{_SCHEMA} required default value 2:mapping 1:status",
+    "parameter": _PARAMETER,
+    "service output": _PARAMETER,
     "output": f"{_SCHEMA} required default mapping 1:status",
     "capability definition": f"{_TEMPLATE} 1:valid_source_types 1:occurrences 2:valid_source_node_types "
     "2:valid_relationship_types",

@@ -6,7 +6,7 @@ from covey_formats.tosca.documents import Document
 from covey_formats.tosca.expressions import read_data
 from covey_formats.tosca.grammar import find, keys_of, listed, named, string, unknown
 from covey_formats.tosca.model import Artifact, Call, Interface, Operation, Schema
-from covey_formats.tosca.schemas import give, narrow, read_schemas
+from covey_formats.tosca.schemas import give, narrow, read_mapping, read_schemas
 from covey_formats.tosca.values import assign, defaults
 from covey_formats.yaml_file import Entry
 
@@ -124,10 +124,8 @@ def read_outputs(document: Document, section: Entry) -> dict[str, Call]:
         if entry.is_mapping:
             path = document.check(entry, "output")["mapping"]
             kind = document.type(entry["type"], "data") if entry["type"] else None
-        if path.is_list and len(path.items()) > 1:
-            calls[name] = Call("get_attribute", read_data(document, path), path, kind, document.simple)
-        elif path:
-            path.report("expected the path of an attribute, such as [SELF, address]")
+        if path and (call := read_mapping(document, path, kind)):
+            calls[name] = call
     return calls
 
 

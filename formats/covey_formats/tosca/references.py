@@ -146,9 +146,9 @@ class Uses:
                 self._entity(each.relationship, [there, here])
 
     def _entity(self, entity: Entity, selves: list[Place]) -> None:
-        kind = entity.type
-        parts = [entity.properties, entity.attributes, kind.attributes, *entity.interfaces.values()]
-        self._check([*parts, kind], selves)
+        self._check([entity.properties, entity.attributes, *entity.interfaces.values()], selves)
+        if id(entity.type) not in self._found:  # its rules are the same for each of its templates
+            self._check([entity.type, entity.type.attributes], selves)
 
     def _check(
         self, parts: list[Any], selves: list[Place], inputs: Mapping[str, Schema] | None = None

@@ -7,6 +7,7 @@ from msgspec import structs
 
 from covey_formats.tosca.conditions import read_condition, read_constraints
 from covey_formats.tosca.documents import Document
+from covey_formats.tosca.expressions import read_data
 from covey_formats.tosca.grammar import keys_of, listed, literal, named
 from covey_formats.tosca.model import Call, Schema, Sort, Type
 from covey_formats.tosca.references import check_rules
@@ -29,6 +30,14 @@ def give(document: Document, entry: Entry, schema: Schema | None) -> Schema:
     schema = structs.replace(schema or Schema(), given=partial(read_value, document, entry))
     document.library.read_default(schema)
     return schema
+
+
+def read_mapping(document: Document, path: Entry, kind: Type | None) -> Call | None:
+    """The function that would read the attribute."""
+    if path.is_list and len(path.items()) > 1:
+        return Call("get_attribute", read_data(document, path), path, kind, document.simple)
+    path.report("expected the path of an attribute, such as [SELF, address]")
+    return None
 
 
 def narrow(document: Document, entry: Entry, sort: Sort, inherited: Type | None) -> Type | None:
@@ -83,11 +92,12 @@ def _typed(document: Document, entry: Entry, schema: Schema) -> Schema:
 
 def _definition(document: Document, entry: Entry, construct: str, inherited: Schema | None) -> Schema:
     keys = keys_of(construct, document.simple).keys()
-    if (inherited or construct == "parameter") and not (entry.is_mapping and keys & entry.mapping().keys()):
+    untyped = inherited or construct in ("parameter", "service output")
+    if untyped and not (entry.is_mapping and keys & entry.mapping().keys()):
         return give(document, entry, inherited)  # the short notation, which is just a value
     document.check(entry, construct)
     schema = inherited or Schema()
-    if entry["type"].node or not (inherited or construct == "parameter"):
+    if entry["type"].node or not untyped:
         schema = _typed(document, entry, schema)
     schema = refine(document, entry, schema)
     if required := entry["required"]:
@@ -96,7 +106,10 @@ def _definition(document: Document, entry: Entry, construct: str, inherited: Sch
             required.report("expected true or false, in lower case and without quotes")
         elif inherited and inherited.required and not (schema.required or document.simple):
             required.report("a refinement cannot make optional what is required")
-    if entry["mapping"]:
+    if entry["mapping"] and construct == "service output":
+        schema.default = call = read_mapping(document, entry["mapping"], schema.type)
+        schema.given = lambda _: call
+    elif entry["mapping"]:
         document.library.unmet.append(entry["mapping"].needs("the mapping of an input to an attribute"))
     for key in ("default", "value"):
         if entry[key] or (entry[key].node and not document.simple):

@@ -87,7 +87,7 @@ class _Reader:
             document.tolerate(policies, "expected a list")
         for name, entry in policies.mapping().items() if policies.is_mapping else sequenced(policies):
             self._policy(name, entry, setting)
-        service.outputs = read_schemas(document, top["outputs"], "parameter", {})
+        service.outputs = read_schemas(document, top["outputs"], "service output", {})
         document.library.settle()
         if top["substitution_mappings"].node:
             service.substitution = read_substitution(document, top["substitution_mappings"], service)
