@@ -14,7 +14,11 @@ from covey_formats.problems import Problem
 
 _RESOLVER = yaml.resolver.Resolver()
 _CHARACTERS_A_VALUE = 64
-_HINTS = {b"\n\t": "; indent with spaces, not tabs", b"\xc2\xa0": "; look for a non-breaking space", b"```": "; look for a Markdown fence"}
+_HINTS = {
+    b"\n\t": "; indent with spaces, not tabs",
+    b"\xc2\xa0": "; look for a non-breaking space",
+    b"```": "; look for a Markdown fence",
+}
 
 
 def compose(file: str, data: bytes) -> list[yaml.Node]:

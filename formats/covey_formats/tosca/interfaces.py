@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 from covey_formats.tosca.documents import Document
-from covey_formats.tosca.expressions import read_data
 from covey_formats.tosca.grammar import find, keys_of, listed, named, string, unknown
 from covey_formats.tosca.model import Artifact, Call, Interface, Operation, Schema
 from covey_formats.tosca.schemas import give, narrow, read_mapping, read_schemas

@@ -126,7 +126,9 @@ def _csar(archive: Archive) -> Source:
 
     others = []
     if meta := next((name for name in _METAS if name in archive.files), None):
-        text = "\n".join(decode(read(meta)).splitlines()).replace("\n ", " ")  # a value may go on in an indented line
+        text = "\n".join(decode(read(meta)).splitlines()).replace(
+            "\n ", " "
+        )  # a value may go on in an indented line
         values = dict(re.findall(r"^([\w-]+):[ \t]*(\S.*)", text, re.MULTILINE)[::-1])
         if "Entry-Definitions" not in values:
             raise Invalid(f"{meta} has no Entry-Definitions")
@@ -138,7 +140,9 @@ def _csar(archive: Archive) -> Source:
         main = top[0]
     else:
         way_out = "name one as Entry-Definitions" if top else "pack what is in the folder, not the folder"
-        raise Invalid(f"a CSAR with no TOSCA.meta needs exactly one YAML file at its top, not {len(top)}; {way_out}")
+        raise Invalid(
+            f"a CSAR with no TOSCA.meta needs exactly one YAML file at its top, not {len(top)}; {way_out}"
+        )
     names = sorted(name for name in archive.files if name.endswith(_YAML))
     there = {*archive.files, *map(posixpath.dirname, archive.files)}
     return Source(main, read, lambda _: names, lambda name: inside(name) not in there, others)
