@@ -32,7 +32,9 @@ async def enrol(config: AgentConfig, again: bool) -> None:
 
 def connect(config: AgentConfig) -> grpc.aio.Channel:
     identity = paths.KEY.read_bytes(), _certificate(config).read_bytes()
-    return open_channel(config.addresses, config.ca_certificate.encode(), *identity)
+    return open_channel(
+        config.addresses, config.ca_certificate.encode(), *identity, watchful=config.replicated
+    )
 
 
 def forget_all_but(config: AgentConfig) -> None:

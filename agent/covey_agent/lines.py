@@ -15,8 +15,8 @@ from msgspec.structs import replace
 
 from covey_agent import identity, paths
 from covey_core.cloud import AgentConfig
-from covey_core.errors import Denied
-from covey_core.routes import Moved, Route
+from covey_core.errors import CoveyError, Denied
+from covey_core.routes import Bearings, Elsewhere, Endpoints, Moved, Route
 from covey_proto.wire import error_from
 from covey_system.files import write_durably
 
@@ -28,11 +28,22 @@ log = logging.getLogger(__name__)
 
 class Line:
     def __init__(self, config: AgentConfig) -> None:
+        self.known = config
+        """With the addresses of all the controller's nodes."""
         self.config = config
+        """With those to call now."""
         self.task: asyncio.Task[None] | None = None
         self.answered = False
         """Whether its present stream has been accepted."""
         self.referral: Route | None = None
+
+    def aim(self, endpoints: Endpoints) -> None:
+        config = replace(self.known, addresses=endpoints.api, enrolment_addresses=endpoints.enrolment)
+        if config != self.config:  # a new one means a new connection for the agent's calls
+            self.config = config
+
+    def aim_after(self, error: Exception) -> None:
+        self.aim(Endpoints(self.known.addresses, self.known.enrolment_addresses).after(error))
 
     def cut(self) -> None:
         if self.task:
@@ -63,18 +74,25 @@ class Lines:
         where = {
             name: getattr(route, name) for name in ("addresses", "enrolment_addresses", "ca_certificate")
         }
-        return self._stand_by(replace(self.config, **where))
+        if not isinstance(route, Bearings) or not route.serving:
+            return self._stand_by(replace(self.current.known, replicated=False, **where))
+        known = replace(self.current.known, replicated=len(route.addresses) > len(route.serving), **where)
+        if sorted(known.addresses) != sorted(self.current.known.addresses):
+            write_durably(paths.CONFIG, msgspec.json.encode(known))
+        self.current.known = known
+        self.current.aim(Endpoints(route.serving, route.enrolment_addresses))
+        return self._stand_by(None)
 
     def adopt(self, line: Line) -> None:
         if line is not self.current:
-            write_durably(paths.CONFIG, msgspec.json.encode(line.config))
+            write_durably(paths.CONFIG, msgspec.json.encode(line.known))
             log.info("now served at %s", ", ".join(line.config.addresses))
             self.current, self.standby = line, self.current
             self._stand_by(None)
 
     def _stand_by(self, config: AgentConfig | None) -> None:
-        config = None if config == self.config else config
-        if self.standby and self.standby.config == config:
+        config = None if config == self.current.known else config
+        if self.standby and self.standby.known == config:
             return
         if config:
             write_durably(paths.STANDBY, msgspec.json.encode(config))
@@ -97,14 +115,17 @@ class Lines:
                 is_unknown = False
                 await self._converse(line)
             except* (grpc.aio.AioRpcError, asyncio.InvalidStateError, ConnectionError) as failures:
-                if line.answered or pause == _FIRST_PAUSE_SECONDS:
-                    log.warning("no stream to %s: %s", line.config.addresses[0], failures.exceptions[0])
-                for error in (
-                    error_from(one) for one in failures.exceptions if isinstance(one, grpc.aio.AioRpcError)
-                ):
-                    is_unknown = isinstance(error, Denied)  # as after a restore from before it enrolled
-                    if isinstance(error, Moved):
-                        self._refer(line, error.route)
+                first = failures.exceptions[0]
+                calls = (one for one in failures.exceptions if isinstance(one, grpc.aio.AioRpcError))
+                error = next(map(error_from, calls), CoveyError())
+                if not isinstance(error, Elsewhere) and (line.answered or pause == _FIRST_PAUSE_SECONDS):
+                    log.warning("no stream to %s: %s", line.config.addresses[0], first)
+                is_unknown = isinstance(error, Denied)  # as after a restore from before it enrolled
+                line.aim_after(error)
+                if isinstance(error, Moved):
+                    self._refer(line, error.route)
+                elif isinstance(error, Elsewhere):
+                    pause = _FIRST_PAUSE_SECONDS / 2
             pause = min((_FIRST_PAUSE_SECONDS if line.answered else pause) * 2, _LAST_PAUSE_SECONDS)
             line.answered = False
             await asyncio.sleep(random.uniform(0, pause))

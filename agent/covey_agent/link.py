@@ -13,7 +13,7 @@ from covey_agent.lines import Line, Lines
 from covey_core.cloud import AgentConfig
 from covey_core.commands.leadership import HEARTBEAT_SECONDS, PROMISE_SECONDS, TENURE_SECONDS
 from covey_core.hook_commit import HookCommit
-from covey_core.routes import Route
+from covey_core.routes import Bearings, Route
 from covey_core.state import Records
 from covey_proto import agent_pb2 as pb
 from covey_proto.agent_pb2_grpc import AgentStub
@@ -139,7 +139,7 @@ class Link:
             self._heard_until = last.heartbeat.sent + TENURE_SECONDS
             self._echoed.set()
         if last.HasField("standby"):
-            self._standby = msgspec.json.decode(last.standby, type=Route) if last.standby else None
+            self._standby = msgspec.json.decode(last.standby, type=Bearings) if last.standby else None
             self.lines.stand_by(self._standby)
             self._tell_standing()
         for id in last.tunnels:

@@ -14,6 +14,13 @@ _GROUPS = {
         "upgrade-controller": "Bring a controller to this client's build",
         "upgrade-model": "Bring a model's agents to the controller's build",
     },
+    "nodes": {
+        "enable-ha": "Grow a controller to three nodes or more, so that it outlives the loss of one",
+        "nodes": "List a controller's nodes",
+        "remove-node": "Take a node away from a controller, whether it is alive or dead",
+        "prepare-controller": "Write settings for controller processes that you run on your own MongoDB",
+        "prepare-node": "Write settings for one more such process",
+    },
     "accounts": {
         "controllers": "List the known controllers",
         "show-controller": "Show a controller's details",

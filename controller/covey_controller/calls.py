@@ -39,6 +39,10 @@ class Call:
         return self._caller is not None and self._caller.kind == "user"
 
     @property
+    def agents_model(self) -> str:
+        return self._caller.model if self._caller and self._caller.kind == "machine" else ""
+
+    @property
     def user(self) -> User:
         user = self.runtime.directory.committed.get(User, self.caller.name)
         if self.caller.kind != "user" or not user or user.public_key != self.caller.public_key:

@@ -90,7 +90,8 @@ class Clouds:
         if host.instance and host.role == "manual":
             address = await self.at(model.record.site).address_for(host.instance.address)
             await self._runtime.listen_on(address)
-        return self._runtime.settings.agent_config(model.uuid, machine.id, machine.creation, address)
+        settings, doors = self._runtime.settings, self._runtime.doors
+        return settings.agent_config(model.uuid, machine.id, machine.creation, address, doors)
 
     async def install_script(self, agent: AgentConfig, awaited: bool) -> str:
         from covey_providers.runtimes import agent_runtime

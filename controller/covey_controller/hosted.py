@@ -18,6 +18,14 @@ T = TypeVar("T")
 _WATCH_SPACING_SECONDS = 0.005
 
 
+class NotHere(Unavailable):
+    """The model is this controller's, but this process does not hold it."""
+
+    def __init__(self, model: str) -> None:
+        super().__init__("the model is passing to another of the controller's nodes")
+        self.model = model
+
+
 class HostedModel:
     def __init__(self, store: Store, scope: Scope) -> None:
         self.uuid = scope.id

@@ -3,9 +3,10 @@
 import hmac
 import secrets
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
+from urllib.parse import urlsplit
 
 import msgspec
 
@@ -14,7 +15,7 @@ from covey_core.charm import Base
 from covey_core.cloud import AgentConfig, CloudAccess, Instance
 from covey_core.constraints import Constraints
 from covey_core.names import ADMIN_USER
-from covey_core.routes import Route
+from covey_core.routes import Door, endpoints_of
 from covey_system.files import write_durably
 
 
@@ -23,13 +24,23 @@ def database_name(controller: str) -> str:
 
 
 class Host(msgspec.Struct, frozen=True):
-    """The cloud's machine that a controller runs on. It is machine 0 of the admin model."""
+    """The cloud's machine that a controller runs on. It is a machine of the admin model."""
 
     model: str
     creation: str
     instance: Instance
     base: Base | None = None
     constraints: Constraints = {}
+
+
+class Replica(msgspec.Struct, frozen=True):
+    """What the members of a replica set of Covey's own need, to trust and find each other."""
+
+    ca_key: str
+    ca_certificate: str
+    member_key: str
+    seeds: tuple[str, ...] = ()
+    """The members' HOST:PORTs, as last seen."""
 
 
 class Settings(msgspec.Struct, frozen=True):
@@ -53,6 +64,14 @@ class Settings(msgspec.Struct, frozen=True):
     """The first user's public key."""
     host: Host | None = None
     """Unless it runs on a user's own computer."""
+    number: int = 0
+    """What users call this node."""
+    addresses: tuple[str, ...] = ()
+    """Where everybody reaches this node, if each node has a host of its own."""
+    replica: Replica | None = None
+    """Once its own mongod is open to other nodes."""
+    founders: int = 1
+    """How many nodes the controller began with."""
 
     @classmethod
     def load(cls, file: Path) -> Self:
@@ -65,31 +84,38 @@ class Settings(msgspec.Struct, frozen=True):
     def database(self) -> str:
         return database_name(self.uuid)
 
+    @property
+    def member(self) -> str:
+        return urlsplit(self.mongo_uri).netloc.rpartition("@")[2] if self.replica else ""
+
+    @property
+    def door(self) -> Door:
+        return Door(self.api_port, self.enrolment_port, self.addresses)
+
+    @property
+    def listens(self) -> list[str]:
+        """From the start. On a user's own computer, other addresses are opened as clouds need them."""
+        return ["0.0.0.0"] if self.host or self.addresses else ["127.0.0.1", self.host_address]
+
     def enrolment_token(self, creation: str) -> str:
         """Derived, so that a retried creation carries the same token and none is stored."""
         return hmac.new(self.token_key, creation.encode(), "sha256").hexdigest()
 
     def moved(self, access: CloudAccess, ports: Sequence[int]) -> "Settings":
         """The same controller, for a new host."""
+        alone = msgspec.structs.replace(self, number=0, addresses=(), replica=None, access=access)
+        return msgspec.structs.replace(alone.at_ports(ports), node=uuid.uuid4().hex)
+
+    def at_ports(self, ports: Sequence[int]) -> "Settings":
         api, enrolment, download = ports
-        return msgspec.structs.replace(
-            self,
-            node=uuid.uuid4().hex,
-            access=access,
-            api_port=api,
-            enrolment_port=enrolment,
-            download_port=download,
-        )
+        return msgspec.structs.replace(self, api_port=api, enrolment_port=enrolment, download_port=download)
 
-    def route(self, hosts: Iterable[str]) -> Route:
-        hosts = dict.fromkeys(filter(None, hosts))
-        ports = self.api_port, self.enrolment_port
-        api, enrolment = (tuple(f"{host}:{port}" for host in hosts) for port in ports)
-        return Route(self.uuid, self.ca_certificate, api, enrolment)
-
-    def agent_config(self, model: str, machine: str, creation: str, address: str) -> AgentConfig:
-        addresses = (f"{address}:{self.api_port}",), (f"{address}:{self.enrolment_port}",)
-        return AgentConfig(model, machine, *addresses, self.ca_certificate, self.enrolment_token(creation))
+    def agent_config(
+        self, model: str, machine: str, creation: str, address: str, doors: Sequence[Door] = ()
+    ) -> AgentConfig:
+        api, enrolment = endpoints_of(doors or [self.door], [address])
+        token = self.enrolment_token(creation)
+        return AgentConfig(model, machine, api, enrolment, self.ca_certificate, token, len(doors) > 1)
 
 
 def new_settings(

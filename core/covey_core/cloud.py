@@ -163,6 +163,8 @@ class AgentConfig(Struct, frozen=True):
     enrolment_addresses: tuple[str, ...]
     ca_certificate: str
     token: str
+    replicated: bool = False
+    """Whether the controller has other nodes to turn to, so that a silent one is given up sooner."""
 
 
 AGENT_CONFIG_PATH = "/var/lib/covey/agent.json"

@@ -85,7 +85,7 @@ async def test_an_old_owner_is_fenced_off_with_its_whole_batch(open_store, datab
     old = await open_store()
     taken, other = await old.load("model"), await old.load("other")
     await old.run(lambda a, b: (count(a), count(b)), taken, other)
-    await database.leases.update_one({"_id": "node"}, [{"$set": {"expires": {"$subtract": ["$$NOW", 1]}}}])
+    await database.leases.update_one({"_id": "node"}, {"$set": {"holder": ""}})  # unknown to its holder
     new = await open_store("second node")
     await new.load("model")
 

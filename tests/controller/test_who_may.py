@@ -41,7 +41,7 @@ WHO_MAY = {
     "superusers": """
         AddUser DisableUser RemoveUser SetAccess PutCloud RemoveCloud SetModelDefaults Publish Unpublish
         DestroyController AdmitModel CheckMigration Migrate AbortMigration ClaimModel CreateBackup
-        UpgradeController
+        UpgradeController AddNode HouseNode RemoveNode
     """,
     "admins": """
         RenameModel DestroyModel AbandonModel AddHost InstallScript Trust Exec ChangeKeys Tunnel AuditLog
@@ -60,7 +60,7 @@ WHO_MAY = {
         ListStacks ShowStack StackEvents
     """,
     "makers": "AddModel ListClouds PutCredential RemoveCredential GetModelDefaults",
-    "users": "ListModels ListUsers AbsorbGuest GetRoute DryRun ListMigrations GetBuild",
+    "users": "ListModels ListUsers AbsorbGuest GetRoute DryRun ListMigrations GetBuild ListNodes",
     "agents": "Connect WriteLogs ReportTask FetchAgent",
     "peers": "Unload Settle",  # each only about its own move
     # They need a file, unit, tunnel or ticket that is the caller's.

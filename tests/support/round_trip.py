@@ -15,7 +15,7 @@ from covey_core.state import KINDS
 
 _CONTROLLER_WIDE = {
     *("controller", "user", "permit", "model-entry", "cloud", "credential", "tombstone", "release"),
-    *("departure", "arrival", "blueprint"),
+    *("departure", "arrival", "errand", "welcome", "blueprint"),
 }
 _MOVED_ELSEWHERE = {"network-object", "inventory-node", "stack-run"}
 """The tests of OpenStack and of services move models that have these."""

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from covey.client import lifecycle
 from covey.client.backup_file import Sealer, unseal
 from covey.client.calls import FILE_SECONDS, Report, quiet
-from covey.client.clouds import access_to, parse_site
+from covey.client.clouds import LOCAL, access_to, parse_site
 from covey.client.connection import Connection
 from covey.client.controller import Controller
 from covey.client.home import Account, Home
@@ -22,6 +22,7 @@ from covey_controller.settings import Settings
 from covey_controller.store.format import refuse_newer
 from covey_core.cloud import CONTROLLER_TAG, CREATION_TAG, HOST_TAG
 from covey_core.errors import AlreadyExists, Invalid, Refused, Unavailable
+from covey_core.routes import endpoints_of
 from covey_proto import client_pb2 as pb
 from covey_proto.wire import error_from
 from covey_providers.contract import open_provider
@@ -75,7 +76,9 @@ async def restore_backup(
         report("Checking the backup")
         saved, former = _open(path, passphrase, plain)
         known = home.read().accounts.get(saved.uuid)
-        account = replace(known or saved, registered=False, cloud=former.access.cloud.name)
+        account = replace(
+            known or saved, registered=False, cloud=former.access.cloud.name if former.host else LOCAL
+        )
         account.user, account.key, account.certificate = saved.user, saved.key, saved.certificate
         account.name = name or account.name
         if not known or account.name != known.name:
@@ -136,7 +139,7 @@ async def _restore_local(
         )
     try:
         settings = await local.restore(former, dump, mongo_uri)
-        account.api_endpoints = (f"127.0.0.1:{settings.api_port}",)
+        account.endpoints = endpoints_of([settings.door], ["127.0.0.1"])
         await lifecycle.until_serving(account, home, local)
     except BaseException:
         await local.destroy(keep_machines=True)
@@ -168,7 +171,7 @@ async def _restore_hosted(
         try:
             settings = await hosting.restore(provider, former, dump, creation, report)
             assert settings.host
-            account.api_endpoints = (f"{settings.host.instance.reachable_at}:{settings.api_port}",)
+            account.endpoints = endpoints_of([settings.door], [settings.host.instance.reachable_at])
             others = (one for one in account.sites if one not in (account.site, access.site))
             account.site, account.sites = access.site, [access.site, *others]
             await lifecycle.until_serving(account, home, None)

@@ -5,6 +5,7 @@ import copy
 import os
 import time
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import grpc
@@ -12,10 +13,10 @@ import msgspec
 
 from covey.client.home import Account, Home
 from covey_core.errors import CoveyError, TimedOut, Unavailable
-from covey_core.routes import Moved, Route
+from covey_core.routes import Door, Elsewhere, Moved, Route, endpoints_of, hosts_of
 from covey_proto import client_pb2 as pb
 from covey_proto.client_pb2_grpc import ClientStub
-from covey_proto.wire import error_from, open_channel
+from covey_proto.wire import doors_in, error_from, open_channel
 
 if TYPE_CHECKING:
     from covey_proto.client_pb2_grpc import ClientAsyncStub
@@ -24,6 +25,8 @@ T = TypeVar("T")
 
 CALL_SECONDS = 30.0
 _RETRY_PAUSE_SECONDS = 0.05
+_NODE_SECONDS = 2.0
+"""To connect to one node, while there are others to ask."""
 
 
 def request_id() -> str:
@@ -51,7 +54,7 @@ class Connection:
 
     def __init__(self, account: Account, home: Home | None = None) -> None:
         self.home = home or Home()
-        self._channels: list[grpc.aio.Channel] = []
+        self._channels: dict[tuple[str, ...], grpc.aio.Channel] = {}
         self._follows = False
         self.was_sent_on = False
         self.aim(account)
@@ -62,12 +65,32 @@ class Connection:
                 f'controller "{account.name}" has not finished bootstrapping; '
                 f"if that was cut short, run `covey kill-controller {account.name}`"
             )
-        credentials = (text.encode() for text in (account.ca_certificate, account.key, account.certificate))
         self.account = account
-        self._channel = open_channel(account.api_endpoints, *credentials)
-        self._channels.append(self._channel)
         self._reached = False
+        self._turn_to(account.api_endpoints)
+
+    def _turn_to(self, addresses: tuple[str, ...]) -> None:
+        account = self.account
+        if (key := (account.certificate, *addresses)) not in self._channels:
+            pems = (text.encode() for text in (account.ca_certificate, account.key, account.certificate))
+            self._channels[key] = open_channel(addresses, *pems, watchful=len(account.api_endpoints) > 1)
+        self._channel = self._channels[key]
         self._stubs: dict[object, Any] = {}
+
+    def at_node(self, door: Door) -> "Connection":
+        """It calls that node first."""
+        branch = copy.copy(self)
+        branch._turn_to(self.account.endpoints.after(Elsewhere(door)).api)
+        return branch
+
+    def _learn(self, doors: list[Door]) -> None:
+        account = self.account
+        endpoints = endpoints_of(sorted(doors, key=repr), hosts_of(account.api_endpoints))
+        if doors and endpoints != account.endpoints:
+            account.endpoints = endpoints
+            with suppress(OSError), self.home.edit() as known:  # a home may be read-only
+                if account.uuid in known.accounts:
+                    known.accounts[account.uuid].endpoints = endpoints
 
     @property
     def stub(self) -> "ClientAsyncStub":
@@ -96,8 +119,12 @@ class Connection:
     async def route(self) -> Route:
         """How others reach the controller: first as this client does."""
         route = await self.read(self.stub.GetRoute, pb.ModelRequest(), Route)
-        port, ours = route.enrolment_addresses[0].rpartition(":")[2], self.account.api_endpoints
-        enrolment = (f"{address.rpartition(':')[0]}:{port}" for address in ours)
+        pairs = zip(route.addresses, route.enrolment_addresses, strict=True)
+        ports = {api.rpartition(":")[2]: enrolment.rpartition(":")[2] for api, enrolment in pairs}
+        ours, usual = self.account.api_endpoints, next(iter(ports.values()))
+        enrolment = (
+            f"{host}:{ports.get(port, usual)}" for host, _, port in (a.rpartition(":") for a in ours)
+        )
         return Route(
             route.controller,
             route.ca_certificate,
@@ -107,7 +134,7 @@ class Connection:
         )
 
     async def close(self) -> None:
-        for channel in self._channels:
+        for channel in self._channels.values():
             await channel.close()
 
     async def call(
@@ -118,9 +145,12 @@ class Connection:
         await self.reach(seconds)
         while True:
             try:
-                return await method(
+                call = method(
                     request() if callable(request) else request, timeout=deadline - time.monotonic()
                 )
+                reply = await call
+                self._learn(doors_in(await cast(grpc.aio.Call, call).trailing_metadata()))
+                return reply
             except grpc.aio.AioRpcError as failure:
                 await self._recover(self._explain(failure, deadline), deadline)
 
@@ -129,8 +159,24 @@ class Connection:
         is_elsewhere = isinstance(error, Moved) and not self._follows
         if not isinstance(error, Unavailable) or is_elsewhere or time.monotonic() > deadline - 1:
             raise error from None
-        if not isinstance(error, Moved) or not await self._followed(error, deadline):
+        if not isinstance(error, Moved):
+            await self._try_another_node(error)
+        elif not await self._followed(error, deadline):
             await asyncio.sleep(_RETRY_PAUSE_SECONDS)
+
+    async def _try_another_node(self, error: Unavailable) -> None:
+        """One at a time, since the first that answers may be the very one that is in trouble."""
+        if not isinstance(error, Elsewhere):
+            await asyncio.sleep(_RETRY_PAUSE_SECONDS)
+            if len(self.account.api_endpoints) == 1:
+                return self._turn_to(self.account.api_endpoints)
+        endpoints = self.account.endpoints
+        named = [endpoints.after(error).api] if isinstance(error, Elsewhere) else []
+        for addresses in [*named, *((address,) for address in endpoints.after(Unavailable()).api)]:
+            self._turn_to(addresses)
+            if await self._connects(_NODE_SECONDS):
+                break
+        return None
 
     async def _followed(self, moved: Moved, deadline: float) -> bool:
         """The target is waited for like any controller that has gone away."""
@@ -176,16 +222,19 @@ class Connection:
     async def reach(self, seconds: float = CALL_SECONDS) -> None:
         if self._reached:
             return
-        states = grpc.ChannelConnectivity
-        try:
-            async with asyncio.timeout(min(seconds, CALL_SECONDS)):
-                while (state := self._channel.get_state(try_to_connect=True)) != states.READY:
-                    if state == states.TRANSIENT_FAILURE:
-                        raise self._unreachable("cannot be reached")
-                    await self._channel.wait_for_state_change(state)
-        except TimeoutError:
-            raise self._unreachable("does not answer") from None
+        if not await self._connects(min(seconds, CALL_SECONDS)):
+            has_failed = self._channel.get_state() == grpc.ChannelConnectivity.TRANSIENT_FAILURE
+            raise self._unreachable("cannot be reached" if has_failed else "does not answer")
         self._reached = True
+
+    async def _connects(self, seconds: float) -> bool:
+        states, channel = grpc.ChannelConnectivity, self._channel
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while (state := channel.get_state(True)) not in (states.READY, states.TRANSIENT_FAILURE):
+                    await channel.wait_for_state_change(state)
+                return state == states.READY
+        return False
 
     def _explain(self, failure: grpc.aio.AioRpcError, deadline: float) -> CoveyError:
         error = error_from(failure)

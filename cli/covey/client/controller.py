@@ -1,18 +1,21 @@
 """A controller, as a client sees it."""
 
+import asyncio
+import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from covey.client.calls import CLOUD_SECONDS, Report, encode, fate, quiet, spec_request
-from covey.client.connection import Connection, request_id
+from covey.client.connection import CALL_SECONDS, Connection, request_id
 from covey.client.home import Account, Home
 from covey.client.model import Model
 from covey_core.cloud import Cloud, Credential, Resource
 from covey_core.documents.details import CloudInfo
+from covey_core.documents.nodes import NodeInfo
 from covey_core.documents.status import ModelInfo
-from covey_core.errors import NotFound, Unavailable
+from covey_core.errors import NotFound, TimedOut, Unavailable
 from covey_core.names import ambiguous, pick
 from covey_core.options import Setting, Value
 from covey_core.routes import Moved
@@ -25,6 +28,7 @@ if TYPE_CHECKING:
     from covey.client.users import Users
 
 _GLANCE_SECONDS = 1.5
+_CHECK_SECONDS = 0.1
 
 
 class Controller:
@@ -48,14 +52,14 @@ class Controller:
         from covey.client.finding import present_endpoints
 
         endpoints = await present_endpoints(self.account, self.home)
-        if endpoints in ((), self.account.api_endpoints):
+        if not endpoints or set(endpoints.api) == set(self.account.api_endpoints):
             return
-        self.account.api_endpoints = endpoints
+        self.account.endpoints = endpoints
         self.connection.aim(self.account)
         await self.connection.reach()
         with self.home.edit() as known:
             if self.uuid in known.accounts:
-                known.accounts[self.uuid].api_endpoints = endpoints
+                known.accounts[self.uuid].endpoints = endpoints
 
     async def __aexit__(self, *exception: object) -> None:
         await self.connection.close()
@@ -129,6 +133,16 @@ class Controller:
         return self.model_by_uuid(
             (await self.connection.call(self._stub.AddModel, request, CLOUD_SECONDS)).names[0]
         )
+
+    async def nodes(self, seconds: float = CALL_SECONDS) -> list[NodeInfo]:
+        return await self.connection.read(self._stub.ListNodes, pb.ModelRequest(), list[NodeInfo], seconds)
+
+    async def until_nodes(self, condition: Callable[[list[NodeInfo]], bool], seconds: float = 1800) -> None:
+        deadline = time.monotonic() + seconds
+        while not condition(await self.nodes(seconds)):
+            if time.monotonic() > deadline:
+                raise TimedOut(f"the controller's nodes did not settle in {seconds:g} s; see `covey nodes`")
+            await asyncio.sleep(_CHECK_SECONDS)
 
     async def clouds(self) -> dict[str, CloudInfo]:
         return await self.connection.read(self._stub.ListClouds, pb.ModelRequest(), dict[str, CloudInfo])

@@ -11,6 +11,7 @@ from msgspec import Struct
 from covey_core.cloud import Cloud, Credential, Site
 from covey_core.errors import AlreadyExists, CoveyError, NotFound
 from covey_core.names import check_name, pick
+from covey_core.routes import Endpoints
 from covey_system.files import locked, write_durably
 
 FORMAT_VERSION = 1
@@ -38,12 +39,21 @@ class Account(Struct, rename="kebab", omit_defaults=True):
     `kill-controller` sweeps them.
     """
 
+    enrolment_endpoints: tuple[str, ...] = ()
     registered: bool = False
     """Whether another client bootstrapped it, which leaves this one nothing to start, stop or sweep."""
 
     @property
     def is_local(self) -> bool:
         return self.cloud == "local" and not self.registered
+
+    @property
+    def endpoints(self) -> Endpoints:
+        return Endpoints(self.api_endpoints, self.enrolment_endpoints)
+
+    @endpoints.setter
+    def endpoints(self, endpoints: Endpoints) -> None:
+        self.api_endpoints, self.enrolment_endpoints = endpoints
 
 
 class Choice(Struct, frozen=True):

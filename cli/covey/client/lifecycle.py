@@ -17,6 +17,7 @@ from covey_core.errors import CoveyError, Invalid, Refused, TimedOut, Unavailabl
 from covey_core.model_config import revise_model_config
 from covey_core.names import ADMIN_USER, DEFAULT_MODEL
 from covey_core.options import Value
+from covey_core.routes import endpoints_of
 from covey_providers.contract import Provider, open_provider
 from covey_system.programs import Report
 
@@ -76,7 +77,7 @@ async def bootstrap(
             )
             settings, admin = await creating
             address = settings.host.instance.reachable_at if settings.host else "127.0.0.1"
-            account.api_endpoints = (f"{address}:{settings.api_port}",)
+            account.endpoints = endpoints_of([settings.door], [address])
             account.ca_certificate, account.key, account.certificate = settings.ca_certificate, *admin
             await until_serving(account, home, local if account.is_local else None)
             await _furnish(account, home, config, model_defaults, constraints)

@@ -32,6 +32,7 @@ class Ssh:
             async for data in outgoing:
                 yield pb.TunnelChunk(data=data)
 
+        await self.keys()  # which finds the model's node, since a tunnel cannot be sent again
         try:
             async for chunk in self._calls.stub.Tunnel(chunks()):
                 yield chunk.data

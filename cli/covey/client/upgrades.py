@@ -5,19 +5,24 @@ import re
 import time
 from collections.abc import Iterator
 
+import grpc
+
 from covey.client import lifecycle
 from covey.client.calls import FILE_SECONDS, Calls, Report, quiet
 from covey.client.controller import Controller
 from covey.client.model import Model
-from covey_controller.store.format import refuse_newer
+from covey_controller.store.format import FORMAT_VERSION, refuse_newer
 from covey_core import VERSION, limits
 from covey_core.documents.builds import AgentBuilds, ControllerBuild
+from covey_core.documents.nodes import NodeInfo
 from covey_core.errors import Refused, TimedOut, abridge
 from covey_proto import client_pb2 as pb
+from covey_proto.wire import error_from
 from covey_providers.libraries import host_architecture
 from covey_system.builds import CONTROLLER_PACKAGES, build_of
 
 _RESTART_SECONDS = 600
+_DRAIN_SECONDS = 20
 _RECONNECT_SECONDS = 5  # the controller may have just restarted
 _CHECK_SECONDS = 0.1
 
@@ -49,6 +54,8 @@ async def upgrade_controller(
         raise Refused(
             f"the controller runs on {running.architecture}; upgrade it from a client that does too"
         )
+    if running.has_nodes:
+        return await _roll(controller, running.store_format == FORMAT_VERSION, dry_run, report)
     if running.build == own_build() or dry_run:
         return running.build != own_build()
     if controller.account.is_local:
@@ -64,7 +71,33 @@ async def upgrade_controller(
     return True
 
 
-async def _send_runtime(controller: Controller, report: Report) -> None:
+async def _roll(controller: Controller, can_mix: bool, dry_run: bool, report: Report) -> bool:
+    """One node at a time. If the store's format changes, each waits until the last has restarted."""
+    nodes = await controller.nodes()
+    behind = [node for node in nodes if node.build != own_build()]
+    if dry_run or not behind:
+        return bool(behind)
+    for node in (node for node in nodes if not node.is_healthy and (can_mix or node in behind)):
+        raise Refused(f"node {node.number} is not healthy; mend or remove it first (see `covey nodes`)")
+    local = lifecycle.local_controller(controller.home, controller.uuid, report).nodes()
+    for node in behind:
+        report(f"Upgrading node {node.number}")
+        if here := local.get(node.number):
+            await asyncio.to_thread(here.halt, _DRAIN_SECONDS)
+            here.launch()
+        else:
+            await _send_runtime(controller, report, node)
+
+        def is_back(nodes: list[NodeInfo], number: int = node.number) -> bool:
+            upgraded = (one for one in nodes if one.number == number and one.build == own_build())
+            return any(one.is_healthy or not can_mix for one in upgraded)
+
+        await controller.until_nodes(is_back, _RESTART_SECONDS)
+    await controller.until_nodes(lambda nodes: all(node.is_healthy for node in nodes), _RESTART_SECONDS)
+    return True
+
+
+async def _send_runtime(controller: Controller, report: Report, node: NodeInfo | None = None) -> None:
     from covey_controller.hosting.bootstrap import controller_runtime
 
     runtime, connection = await asyncio.to_thread(controller_runtime, report), controller.connection
@@ -75,7 +108,13 @@ async def _send_runtime(controller: Controller, report: Report) -> None:
                 yield pb.FileChunk(data=data)
 
     report("Installing the new build on the controller's machine")
-    await connection.call(connection.stub.UpgradeController, chunks, FILE_SECONDS)
+    if not node:
+        await connection.call(connection.stub.UpgradeController, chunks, FILE_SECONDS)
+        return
+    try:  # just once, since another try could reach another node
+        await connection.at_node(node.door).stub.UpgradeController(chunks(), timeout=FILE_SECONDS)
+    except grpc.aio.AioRpcError as failure:
+        raise Refused(f"node {node.number} keeps its build: {error_from(failure)}") from None
 
 
 async def agent_builds(model: Model) -> AgentBuilds:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from covey_controller.calls import Call
+from covey_controller.hosted import NotHere
 from covey_core.errors import Denied
 from covey_core.permissions import may
 from covey_core.records import Machine
@@ -55,7 +56,7 @@ def machine_agent(call: Call) -> bool:
 
 
 def agent_or_standby(call: Call) -> bool:
-    """Also for the machine of a dormant copy. One whose model has moved is sent on."""
+    """Also for the machine of a dormant copy. One whose model is elsewhere is sent on."""
     if call.caller.kind != "machine":
         return False
     machine = find_machine(call, call.caller.model, call.caller.name)
@@ -65,7 +66,7 @@ def agent_or_standby(call: Call) -> bool:
 def find_machine(call: Call, model: str, id: str) -> Machine | None:
     if copy := call.runtime.models.get(model) or call.runtime.moves.dormant.get(model):
         return copy.scope.committed.get(Machine, id)
-    if isinstance(moved := call.runtime.moves.whereabouts(model, for_agent=True), Moved):
+    if isinstance(moved := call.runtime.moves.whereabouts(model, for_agent=True), Moved | NotHere):
         raise moved
     return None
 

@@ -23,22 +23,19 @@ from covey_core.lookups import in_order
 from covey_core.moves import Manifest, Seal, Ticket
 from covey_core.names import check_name, is_uuid
 from covey_core.permissions import may
-from covey_core.records import Arrival, Machine, User
+from covey_core.records import Arrival, Machine, User, Welcome
 from covey_core.records.moves import News
 from covey_core.state import Transaction
 from covey_proto import client_pb2 as pb
 
 _LONGEST_WAIT_SECONDS = 90
+_TICKET_SECONDS = 3600
 
 
 def _ticket_holder(call: Call) -> bool:
-    directory, admission = (
-        call.runtime.directory.committed,
-        call.runtime.moves.admissions.get(call.caller.public_key),
-    )
-    sponsor = (
-        directory.get(User, admission.sponsor) if admission and admission.expires > time.monotonic() else None
-    )
+    directory = call.runtime.directory.committed
+    welcome = directory.get(Welcome, call.caller.public_key)
+    sponsor = directory.get(User, welcome.sponsor) if welcome and welcome.expires > time.time() else None
     return call.caller.kind == "peer" and sponsor is not None and may(directory, sponsor, "superuser")
 
 
@@ -59,7 +56,15 @@ async def admit_model(call: Call, request: pb.MoveReference) -> pb.Document:
         raise Invalid("give the UUID of the model")
     key = pki.new_key()
     public = pki.proven_key(pki.signing_request(key))
-    call.runtime.moves.admit(pki.fingerprint(public), call.user.id)
+
+    def welcome(directory: Transaction) -> None:
+        for old in directory.all(Welcome):
+            if old.expires < directory.now:
+                directory.drop(Welcome, old.id)
+        expires = directory.now + _TICKET_SECONDS
+        directory.put(Welcome(id=pki.fingerprint(public), sponsor=call.user.id, expires=expires))
+
+    await call.runtime.store.run(welcome, call.runtime.directory)
     return document(
         Ticket(key, call.runtime.authority.certify(public, call.user.id, request.reference, peer=True))
     )
@@ -114,33 +119,37 @@ async def _try_cloud(call: Call, manifest: Manifest) -> tuple[str, ...]:
 @rpc("Handover.PrepareArrival", _ticket_holder)
 async def prepare_arrival(call: Call, request: pb.Document) -> pb.Document:
     runtime, manifest = call.runtime, decode(request.json, Manifest)
+    await runtime.check_owner(call.caller.model)
     found, arrival = await _examine(call, manifest)
     if found.blockers:
         raise Refused("; ".join(found.blockers))
     for address in arrival.addresses:
         await runtime.listen_on(address)
+
+    def reserve(directory: Transaction, tx: Transaction) -> None:
+        if not directory.get(Welcome, arrival.public_key):  # an abort has overtaken this call
+            raise Denied("permission denied")
+        arrivals.reserve(directory, tx, runtime.vault, manifest, arrival)
+        directory.drop(Welcome, arrival.public_key)
+        runtime.calls.discard(call)
+
     async with runtime.moves.lock(arrival.model):
-        call.check()  # an abort may have overtaken this call
+        call.check()
         for stale in arrivals.superseded(runtime.directory.committed, manifest):
             await _drop(runtime, stale)
         await runtime.moves.erase_locked(arrival.model)
         scope = Scope(arrival.model, revision=fresh_revision())
         scope.listener = lambda changes: runtime.moves.shelve(scope)
-        await runtime.store.run(
-            lambda directory, tx: arrivals.reserve(directory, tx, runtime.vault, manifest, arrival),
-            runtime.directory,
-            scope,
-        )
-        runtime.calls.discard(call)
-        runtime.moves.admissions.pop(arrival.public_key, None)
+        await runtime.store.run(reserve, runtime.directory, scope)
     call.subject = arrival.model
     await audit(call, f"admit the model from controller {manifest.source}")
-    return document(runtime.settings.route(arrival.addresses))
+    return document(runtime.route_at(arrival.addresses))
 
 
 @rpc("Handover.Unload", _peer)
 async def unload(call: Call, request: pb.Cargo) -> pb.Document:
     runtime = call.runtime
+    await runtime.check_owner(call.caller.model)
     async with runtime.moves.lock(call.caller.model):
         if not (arrival := _own_arrival(call)) or arrival.state != "copying":
             raise Refused("it is taking no copy of the model")
@@ -159,8 +168,8 @@ async def unload(call: Call, request: pb.Cargo) -> pb.Document:
 async def settle(call: Call, request: pb.Decision) -> pb.Document:
     runtime = call.runtime
     async with runtime.moves.lock(call.caller.model):
-        runtime.moves.admissions.pop(call.caller.public_key, None)
-        await runtime.store.flush()
+        await runtime.store.run(lambda tx: tx.drop(Welcome, call.caller.public_key), runtime.directory)
+        await runtime.check_owner(call.caller.model)
         if not (arrival := _own_arrival(call)):
             return document(News())
         if not request.commit:

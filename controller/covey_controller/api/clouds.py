@@ -1,6 +1,7 @@
 """RPCs on clouds, credentials, and what the clouds hold."""
 
 import asyncio
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
@@ -14,12 +15,10 @@ from covey_controller.api.access import (
 )
 from covey_controller.api.replies import change, decode, document, run_once
 from covey_controller.calls import Call
-from covey_controller.hosted import HostedModel
-from covey_controller.moves.desk import Dormant
 from covey_controller.runtime import Runtime
 from covey_controller.sites import check_not_local, try_access
 from covey_core.cloud import CREATION_TAG, MODEL_TAG, Cloud, CloudAccess, Credential, Instance, Resource, Site
-from covey_core.commands import clouds, machines, users
+from covey_core.commands import clouds, errands, machines, users
 from covey_core.documents.details import CloudInfo
 from covey_core.errors import Denied, Refused, abridge
 from covey_core.permissions import credential_subject, may
@@ -33,7 +32,8 @@ from covey_core.records import (
     NetworkObject,
     Storage,
 )
-from covey_core.state import Transaction
+from covey_core.records.directory import Readdress, Resume
+from covey_core.state import Records, Transaction
 from covey_proto import client_pb2 as pb
 from covey_providers.contract import provider_class
 
@@ -75,21 +75,26 @@ async def put_cloud(call: Call, request: pb.SpecRequest) -> pb.Names:
     cloud = decode(request.json, Cloud)
     check_not_local(call.runtime, cloud)
     provider_class(cloud.type)
-    hosted = [model for model in call.runtime.models.values() if model.record.cloud == cloud.name]
+    hosted = _served_on(call.runtime.directory.committed, cloud.name)
     addresses = {
         site: await try_access(call.runtime, replace(call.runtime.clouds.access(site), cloud=cloud))
-        for site in {model.record.site for model in hosted}
+        for site in {entry.site for entry in hosted}
     }
     for address in addresses.values():
         await call.runtime.listen_on(address)
 
-    def put(directory: Transaction, *models: Transaction) -> None:
+    def put(directory: Transaction) -> None:
         clouds.put_cloud(directory, cloud)
-        for tx in (tx for tx in models if tx.count(Model)):
-            clouds.readdress(tx, addresses[tx.only(Model).site])
+        for site, address in addresses.items():
+            there = (entry.id for entry in _served_on(directory, cloud.name) if entry.site == site)
+            errands.send(directory, Readdress(address), there)
 
-    await run_once(call, request.request_id, put, call.runtime.directory, *(model.scope for model in hosted))
-    return await _resume(call, hosted)
+    await run_once(call, request.request_id, put, call.runtime.directory)
+    return await _resume(call, (entry.id for entry in hosted))
+
+
+def _served_on(directory: Records, cloud: str) -> list[ModelEntry]:
+    return [entry for entry in directory.all(ModelEntry) if entry.site.cloud == cloud and not entry.dormant]
 
 
 @rpc("Client.PutCredential", model_maker)
@@ -97,14 +102,11 @@ async def put_credential(call: Call, request: pb.CredentialRequest) -> pb.Names:
     """The cloud must accept it, wherever a model would use it."""
     runtime, credential = call.runtime, decode(request.credential, Credential)
     cloud = runtime.directory.committed.need(CloudEntry, request.cloud).cloud
-    hosted = [
-        m
-        for m in runtime.models.values()
-        if (m.record.cloud, m.record.credential) == (cloud.name, credential.name)
-    ]
+    on_cloud = _served_on(runtime.directory.committed, cloud.name)
+    hosted = [entry for entry in on_cloud if entry.site.credential == credential.name]
     check_credential_use(call, site := Site(cloud.name, "", credential.name))
     runtime.clouds.open(CloudAccess(cloud, "", credential))
-    for region in {model.record.region for model in hosted}:
+    for region in {entry.site.region for entry in hosted}:
         await try_access(call.runtime, CloudAccess(cloud, region, credential))
 
     def put(directory: Transaction) -> None:
@@ -112,15 +114,21 @@ async def put_credential(call: Call, request: pb.CredentialRequest) -> pb.Names:
         clouds.put_credential(directory, runtime.vault, cloud.name, credential)
 
     await run_once(call, request.request_id, put, runtime.directory)
-    return await _resume(call, hosted)
+    return await _resume(call, (entry.id for entry in hosted))
 
 
-async def _resume(call: Call, models: list[HostedModel]) -> pb.Names:
-    suspended = [model for model in models if not model.gone and model.record.suspended]
-    for model in suspended:
-        await model.run(lambda tx: clouds.suspend(tx, ""))
-        call.runtime.revisit(model)
-    return pb.Names(names=[model.record.name for model in suspended if not model.gone])
+async def _resume(call: Call, uuids: Iterable[str]) -> pb.Names:
+    runtime = call.runtime
+    models = (records.only(Model) for records in (await runtime.records_of(uuids, Model)).values())
+    suspended = {model.id: model.name for model in models if model.suspended}
+
+    def send(directory: Transaction) -> None:
+        errands.send(directory, Resume(), (uuid for uuid in suspended if directory.get(ModelEntry, uuid)))
+
+    if suspended:
+        await runtime.store.run(send, runtime.directory)
+    await runtime.until_errands_are_done()
+    return pb.Names(names=suspended.values())
 
 
 @rpc("Client.RemoveCloud", superuser)
@@ -147,10 +155,9 @@ async def cloud_resources(call: Call, request: pb.ResourcesRequest) -> pb.Docume
 async def check_none_newer(call: Call, model: str = "") -> None:
     """After a restore, a sweep would take what was made since the backup, of which the user may not know."""
     runtime = call.runtime
-    hosted = [runtime.model(model)] if model else runtime.models.values()
-    is_restored = runtime.directory.committed.only(Controller).restored or any(
-        one.record.restored for one in hosted
-    )
+    directory = runtime.directory.committed
+    copies = await runtime.records_of([model] if model else (e.id for e in directory.all(ModelEntry)), Model)
+    is_restored = directory.only(Controller).restored or any(c.only(Model).restored for c in copies.values())
     if is_restored and (newer := await _resources(runtime, model, True)):
         raise Refused(
             "the cloud holds resources that are newer than the backup: "
@@ -164,11 +171,14 @@ async def _resources(runtime: Runtime, model: str, orphans: bool) -> list[Resour
     listings = await asyncio.gather(*(runtime.clouds.at(site).resources(tags) for site in sites))
     found = {(resource.kind, resource.id): resource for listing in listings for resource in listing}.values()
     # After the cloud has answered, so that nothing made meanwhile passes for an orphan.
-    copies: dict[str, HostedModel | Dormant] = {**runtime.models, **runtime.moves.dormant} if orphans else {}
+    tagged, kinds = (
+        {resource.tags.get(MODEL_TAG, "") for resource in found},
+        (Machine, Storage, NetworkObject),
+    )
+    copies = await runtime.records_of(filter(None, tagged), Model, *kinds) if orphans else {}
     known = {
-        uuid: {"", *(one.creation for one in records if isinstance(one, Machine | Storage | NetworkObject))}
-        for uuid, copy in copies.items()
-        if (records := copy.scope.committed)
+        uuid: {"", *(one.creation for one in records if isinstance(one, kinds))}
+        for uuid, records in copies.items()
     }
 
     def is_wanted(resource: Resource) -> bool:
@@ -186,7 +196,7 @@ async def retry_provisioning(call: Call, request: pb.RemoveRequest) -> pb.Names:
     for machine in failed:
         if not machine.problem:
             raise Refused(f"machine {machine.id} has no provisioning error")
-    await _resume(call, [model])
+    await _resume(call, [model.uuid])
     for machine in failed:
         call.runtime.provisioner.poke(model, machine.id)
     return pb.Names(names=[machine.id for machine in failed])
@@ -213,5 +223,5 @@ async def install_script(call: Call, request: pb.NameRequest) -> pb.Document:
             replace(record := tx.only(Model), host_addresses=tuple({*record.host_addresses, address}))
         )
     )
-    agent = runtime.settings.agent_config(model.uuid, machine.id, machine.creation, address)
+    agent = runtime.settings.agent_config(model.uuid, machine.id, machine.creation, address, runtime.doors)
     return document(await runtime.clouds.install_script(agent, awaited=True))

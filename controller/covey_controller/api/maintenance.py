@@ -22,7 +22,7 @@ from covey_core.commands.departures import unsettled
 from covey_core.documents.builds import AgentBuilds, ControllerBuild
 from covey_core.errors import Invalid, Refused, abridge
 from covey_core.records import Machine, Model
-from covey_core.state import Transaction
+from covey_core.state import Records, Transaction
 from covey_proto import agent_pb2
 from covey_proto import client_pb2 as pb
 from covey_providers.libraries import host_architecture
@@ -39,34 +39,38 @@ async def create_backup(call: Call, request: pb.ModelRequest) -> AsyncIterator[p
     """It is spooled, since MongoDB keeps a snapshot for only five minutes, and a client may be slow."""
     runtime, database = call.runtime, call.runtime.store.database
 
-    def check_settled() -> None:
-        if names := unsettled(runtime.directory.head):
-            raise Refused(f"it is not settled whose these models are: {abridge(names)}; see `covey models`")
-
     await audit(call, "back up the controller")
     with tempfile.TemporaryFile() as file:
         file.write(msgspec.json.encode((FORMAT_VERSION, runtime.settings)) + b"\n")
         async with database.client.start_session(snapshot=True) as snapshot:
-            check_settled()
-            await database.meta.find_one(session=snapshot)  # which fixes the moment
-            check_settled()
+            async with runtime.store.pen():
+                _check_settled(runtime.directory.head)
+                await database.meta.find_one(session=snapshot)  # which fixes the moment
+                _check_settled(runtime.directory.head)
             await dump(database, snapshot, file)
         file.seek(0)
         while data := file.read(limits.CHUNK_BYTES):
             yield pb.FileChunk(data=data)
 
 
+def _check_settled(directory: Records) -> None:
+    if names := unsettled(directory):
+        raise Refused(f"it is not settled whose these models are: {abridge(names)}; see `covey models`")
+
+
 @rpc("Client.GetBuild", logged_in)
 async def get_build(call: Call, request: pb.ModelRequest) -> pb.Document:
     build = builds.build_of(builds.CONTROLLER_PACKAGES)
-    return document(ControllerBuild(VERSION, build, FORMAT_VERSION, host_architecture()))
+    return document(
+        ControllerBuild(VERSION, build, FORMAT_VERSION, host_architecture(), bool(call.runtime.doors))
+    )
 
 
 @rpc("Client.UpgradeController", superuser)
 async def upgrade_controller(call: Call, chunks: AsyncIterator[pb.FileChunk]) -> pb.Names:
     """Takes a runtime, and ends this process, which systemd starts again."""
     if not call.runtime.settings.host:
-        raise Refused("the controller runs on a user's own computer; upgrade it there")
+        raise Refused("the controller runs on hosts of a user's own; upgrade Covey there, and restart it")
     async with _INSTALLING:
         with tempfile.TemporaryFile() as file:
             await _receive(chunks, file)

@@ -22,16 +22,17 @@ from covey_controller.calls import Call
 from covey_controller.runtime import Runtime
 from covey_controller.sites import try_access
 from covey_core.cloud import CloudAccess, Site
-from covey_core.commands import clouds, departures, models
+from covey_core.commands import clouds, departures, errands, models
 from covey_core.documents.status import ModelInfo, ModelUser, StatusInfo
-from covey_core.errors import Refused, TimedOut, abridge
+from covey_core.errors import Refused, TimedOut, Unavailable, abridge
 from covey_core.names import matching
 from covey_core.permissions import credential_subject, may
-from covey_core.records import CloudEntry, Controller, Departure, Model, ModelEntry, Permit
+from covey_core.records import CloudEntry, Controller, Departure, Machine, Model, ModelEntry, Permit, Unit
+from covey_core.records.directory import Empty
 from covey_core.reports import settling
 from covey_core.reports.status import build_status, describe_model
 from covey_core.routes import Moved
-from covey_core.state import Transaction
+from covey_core.state import Records, Transaction
 from covey_proto import client_pb2 as pb
 from covey_proto.values import FATES, from_messages
 
@@ -46,16 +47,15 @@ async def list_models(call: Call, request: pb.ListModelsRequest) -> pb.Document:
         if owner in ("", entry.owner) and may(directory, user, "read", entry.id)
     }
 
-    def describe(uuid: str) -> ModelInfo:
+    def describe(uuid: str, records: Records) -> ModelInfo:
         sees_all = may(directory, user, "admin", uuid)
         users = {
             permit.user: ModelUser(permit.level, runtime.last_connection(permit.user))
             for permit in directory.find(Permit, "subject", uuid)
             if sees_all or permit.user == user.id
         }
-        copy = runtime.models.get(uuid) or runtime.moves.dormant[uuid]
         info, entry = (
-            describe_model(copy.scope.committed, runtime.settings.uuid, request.controller_name),
+            describe_model(records, runtime.settings.uuid, request.controller_name),
             directory.need(ModelEntry, uuid),
         )
         label = {"name": f"{entry.owner}/{entry.name}", "short_name": entry.name, "owner": entry.owner}
@@ -64,7 +64,10 @@ async def list_models(call: Call, request: pb.ListModelsRequest) -> pb.Document:
     uuids = matching(reference, names) if request.reference else list(names)
     if reference and not uuids:
         _send_on(runtime, owner, reference)
-    return document([describe(uuid) for uuid in sorted(uuids, key=names.__getitem__)])
+    if reference and len(uuids) == 1:  # its owner knows more, and is where the caller will turn next
+        await runtime.check_owner(uuids[0])
+    found = await runtime.records_of(sorted(uuids, key=names.__getitem__), Model, Machine, Unit)
+    return document([describe(*one) for one in found.items() if directory.get(ModelEntry, one[0])])
 
 
 def _send_on(runtime: Runtime, owner: str, reference: str) -> None:
@@ -77,7 +80,8 @@ def _send_on(runtime: Runtime, owner: str, reference: str) -> None:
 
 def _with_moves(runtime: Runtime, uuid: str, status: StatusInfo) -> StatusInfo:
     if not (model := runtime.models.get(uuid)):
-        state = runtime.directory.committed.need(ModelEntry, uuid).dormant
+        if not (state := runtime.directory.committed.need(ModelEntry, uuid).dormant):
+            return status
         return replace(
             status, current=state.replace("restored", "frozen"), message=runtime.moves.doubts.get(uuid, "")
         )
@@ -148,22 +152,34 @@ def abandon_model(tx: Transaction, request: pb.RemoveRequest) -> list[str]:
 
 @rpc("Client.DestroyController", superuser)
 async def destroy_controller(call: Call, request: pb.DestroyControllerRequest) -> pb.Names:
-    def destroy(directory: Transaction, *hosted: Transaction) -> list[str]:
+    runtime, order = call.runtime, Empty(request.force, FATES[request.storage])
+
+    def destroy(directory: Transaction) -> list[str]:
         if names := departures.unsettled(directory):
             raise Refused(
                 f"it is not settled whose these models are: {abridge(names)}; "
                 "see `covey show-migration` and `covey claim-model`"
             )
-        live = [tx for tx in hosted if tx.count(Model)]
-        models.destroy_controller(
-            directory, *live, all_models=request.all_models, force=request.force, fate=FATES[request.storage]
-        )
-        return [tx.only(Model).id for tx in live]
+        live = [entry.id for entry in directory.all(ModelEntry)]
+        if not copies.keys() >= set(live):
+            raise Unavailable("a model has just been added")
+        trials = [Transaction(copies[uuid], directory.now, directory.new_id) for uuid in live]
+        try:
+            models.destroy_controller(
+                directory, *trials, all_models=request.all_models, force=order.force, fate=order.fate
+            )
+        finally:
+            for trial in trials:
+                trial.undo()
+        errands.send(directory, order, live)
+        return live
 
     if not request.force:
         await check_none_newer(call)
-    scopes = [model.scope for model in call.runtime.models.values()]
-    return await run_once(call, request.request_id, destroy, call.runtime.directory, *scopes)
+    copies = await runtime.records_of(entry.id for entry in runtime.directory.committed.all(ModelEntry))
+    reply = await run_once(call, request.request_id, destroy, runtime.directory)
+    await runtime.until_errands_are_done()
+    return reply
 
 
 @rpc("Client.Status", reader)

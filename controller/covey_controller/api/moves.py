@@ -96,6 +96,9 @@ async def abort_migration(call: Call, request: pb.SpecRequest) -> pb.Names:
 async def list_migrations(call: Call, request: pb.MoveReference) -> pb.Document:
     runtime, directory = call.runtime, call.runtime.directory.committed
 
+    if move := directory.get(Departure, request.reference) or directory.get(Arrival, request.reference):
+        await runtime.check_owner(move.model)  # who alone knows which step it has reached
+
     def listing() -> pb.Document:
         moves: list[Departure | Arrival] = [*directory.all(Departure), *directory.all(Arrival)]
         moves.sort(key=lambda move: move.started)
@@ -137,6 +140,7 @@ def _after_commit(info: MoveInfo, news: News) -> MoveInfo:
 async def claim_model(call: Call, request: pb.ClaimRequest) -> pb.Names:
     """The user vouches that the other controller is gone for good, or else that the model is that one's."""
     runtime, id = call.runtime, request.model
+    await runtime.check_owner(id)
     async with runtime.moves.lock(id):
         directory = runtime.directory.committed
         if not (state := directory.need(ModelEntry, id).dormant):

@@ -17,7 +17,7 @@ from covey_core.crossing import Ticket
 from covey_core.errors import Invalid
 from covey_core.names import is_uuid, is_uuid_prefix
 from covey_core.permissions import offer_subject
-from covey_core.records import Relation
+from covey_core.records import Application, Charm, Model, ModelEntry, Offer, Relation
 from covey_core.records.offers import Admission, Inbound, Outbound
 from covey_core.reports import offers as reports
 from covey_core.reports.settling import pending_work
@@ -56,14 +56,13 @@ async def list_offers(call: Call, request: pb.NameRequest) -> pb.Document:
 @rpc("Offers.FindOffers", logged_in)
 async def find_offers(call: Call, request: offers_pb2.FindOffersRequest) -> pb.Document:
     owner, _, name = request.reference.rpartition("/")
-    models = [model for model in call.runtime.models.values() if owner in ("", model.record.owner)]
-    named = [model for model in models if name in ("", model.record.name)]
-    by_uuid = [model for model in models if is_uuid_prefix(name) and model.uuid.startswith(name)]
+    directory = call.runtime.directory.committed
+    models = [one for one in directory.all(ModelEntry) if owner in ("", one.owner) and not one.dormant]
+    named = [model.id for model in models if name in ("", model.name)]
+    by_uuid = [model.id for model in models if is_uuid_prefix(name) and model.id.startswith(name)]
     for candidates in (named, by_uuid):
-        each = (
-            reports.find_offers(one.records, call.runtime.directory.committed, call.user)
-            for one in candidates
-        )
+        copies = await call.runtime.records_of(candidates, Model, Offer, Application, Charm)
+        each = (reports.find_offers(records, directory, call.user) for records in copies.values())
         if found := {url: offer for of_model in each for url, offer in of_model.items()}:
             break
     return document(dict(sorted(found.items())))

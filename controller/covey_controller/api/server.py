@@ -23,6 +23,7 @@ from covey_controller.api import (  # noqa: F401 (register handlers)
     maintenance,
     models,
     moves,
+    nodes,
     offers,
     secrets,
     shells,
@@ -56,7 +57,7 @@ API_SERVICES = [service for service in _SERVICES if service not in ENROLMENT_SER
 _OPTIONS = {
     **dict(SHARED_OPTIONS),
     "grpc.so_reuseport": 0,
-    "grpc.http2.min_ping_interval_without_data_ms": 10_000,
+    "grpc.http2.min_ping_interval_without_data_ms": 1_000,
     # By default, calls are dropped once about 1,000 are pending, as when every agent reconnects.
     "grpc.server.max_pending_requests": 50_000,
     "grpc.server.max_pending_requests_hard_limit": 100_000,
@@ -81,7 +82,7 @@ class Server:
         self._downloads: list[asyncio.Server] = []
 
     async def start(self) -> None:
-        for host in [_EVERYWHERE] if self._settings.host else ["127.0.0.1", self._settings.host_address]:
+        for host in self._settings.listens:
             await self.listen_on(host)
 
     async def listen_on(self, host: str) -> None:
@@ -148,6 +149,8 @@ class Server:
                     call.subject, request = first.model, _chained(first, request)
                 elif names_model:
                     call.subject = request.model
+                if doors := await call.runtime.admit(call):
+                    context.set_trailing_metadata(doors)
                 call.check()
                 call.runtime.calls.add(call)
                 if call.is_by_user:
@@ -189,11 +192,12 @@ class Server:
                 raise call.ending or asyncio.CancelledError from None
             finally:
                 call.runtime.calls.discard(call)
-        except CoveyError as error:
+        except CoveyError as raised:
+            error = await self.next_runtime.redirect(raised) if self.next_runtime else raised
             code = STATUS_CODES.get(type(error), grpc.StatusCode.UNKNOWN)
             await context.abort(code, str(error)[:_ERROR_CHARACTERS], metadata_of(error))
-        except PyMongoError as error:
-            log.warning("database call failed", rpc=name, error=str(error))
+        except PyMongoError as failure:
+            log.warning("database call failed", rpc=name, error=str(failure))
             await context.abort(grpc.StatusCode.UNAVAILABLE, "the controller cannot reach its database")
         except Exception:
             log.exception("call failed", rpc=name)

@@ -6,14 +6,14 @@ from covey_controller.api.access import anyone, logged_in, model_admin, require,
 from covey_controller.api.replies import document, run_once
 from covey_controller.calls import Call
 from covey_controller.pki import fingerprint, proven_key
-from covey_controller.store.store import Scope
 from covey_core import limits
-from covey_core.commands import users
+from covey_core.commands import errands, users
 from covey_core.documents.base import iso_time
 from covey_core.documents.users import UserInfo
-from covey_core.errors import Invalid
+from covey_core.errors import Invalid, NotFound
 from covey_core.permissions import offer_subject
-from covey_core.records import ModelEntry, Offer, User
+from covey_core.records import Model, ModelEntry, Offer, User
+from covey_core.records.directory import RenameUser
 from covey_core.state import Transaction
 from covey_proto import agent_pb2
 from covey_proto import client_pb2 as pb
@@ -54,18 +54,24 @@ async def absorb_guest(call: Call, request: pb.ProofRequest) -> pb.Names:
     if not guests:  # as with most clients that follow a model, so it is not worth an audit entry
         return pb.Names()
 
-    def absorb(directory: Transaction, *models: Transaction) -> None:
-        users.absorb_guest(directory, call.user.id, key, *models)
+    def absorb(directory: Transaction) -> None:
+        users.absorb_guest(directory, call.user.id, key)
+        if not directory.get(User, guests[0]):
+            _rename_in_models(call, directory, RenameUser(guests[0], call.user.id))
 
-    return await run_once(call, request.request_id, absorb, *_scopes_naming(call, guests[0]))
+    reply = await run_once(call, request.request_id, absorb, call.runtime.directory)
+    await call.runtime.until_errands_are_done()
+    return reply
 
 
-def _scopes_naming(call: Call, user: str) -> list[Scope]:
-    scopes = (model.scope for model in call.runtime.models.values())
-    return [
-        call.runtime.directory,
-        *(s for s in scopes if any(r.user == user for r in users.naming_users(s.head))),
-    ]
+def _rename_in_models(call: Call, directory: Transaction, order: RenameUser) -> None:
+    def may_name(uuid: str) -> bool:
+        model = call.runtime.models.get(uuid)
+        return not model or any(one.user == order.user for one in users.naming_users(model.scope.head))
+
+    errands.send(
+        directory, order, (e.id for e in directory.all(ModelEntry) if not e.dormant and may_name(e.id))
+    )
 
 
 @rpc("Client.DisableUser", superuser)
@@ -78,10 +84,13 @@ async def disable_user(call: Call, request: pb.UserRequest) -> pb.Names:
 
 @rpc("Client.RemoveUser", superuser)
 async def remove_user(call: Call, request: pb.UserRequest) -> pb.Names:
-    def remove(directory: Transaction, *models: Transaction) -> None:
-        users.remove_user(directory, request.name, *models)
+    def remove(directory: Transaction) -> None:
+        users.remove_user(directory, request.name)
+        _rename_in_models(call, directory, RenameUser(request.name, ""))
 
-    return await run_once(call, request.request_id, remove, *_scopes_naming(call, request.name))
+    reply = await run_once(call, request.request_id, remove, call.runtime.directory)
+    await call.runtime.until_errands_are_done()
+    return reply
 
 
 @rpc("Client.ListUsers", logged_in)
@@ -108,7 +117,11 @@ async def set_access(call: Call, request: pb.AccessRequest) -> pb.Names:
     runtime, subjects = call.runtime, []
     for reference in request.subjects:
         model, _, offer = reference.partition("/")
-        records = runtime.model(model).records
+        entry = runtime.directory.committed.get(ModelEntry, model)
+        if not entry or entry.dormant:
+            runtime.model(model)  # which says why not
+        if not (records := (await runtime.records_of([model], Model, Offer)).get(model)):
+            raise NotFound(f"model {model} has just been destroyed")
         require(call, "admin", reference)
         subjects.append(offer_subject(model, records.need(Offer, offer).id) if "/" in reference else model)
         call.subject = model if len(request.subjects) == 1 else ""

@@ -16,7 +16,7 @@ from covey_controller.bridges.ending import end_of
 from covey_controller.hosted import HostedModel
 from covey_controller.reconcilers.loop import Reconciler
 from covey_core.errors import CoveyError, Invalid, NotFound, TimedOut, Unavailable
-from covey_core.routes import Moved, Route
+from covey_core.routes import Elsewhere, Endpoints, Moved, Route
 from covey_proto.offers_pb2 import Parcel
 from covey_proto.offers_pb2_grpc import CrossingEnrolmentStub, CrossingStub
 from covey_proto.wire import error_from, open_channel
@@ -44,6 +44,8 @@ class Caller(Reconciler):
         super().__init__(runtime)
         self._pauses = WeakKeyDictionary[HostedModel, dict[str, float]]()
         self._calls: dict[tuple[HostedModel, str], asyncio.Task[None]] = {}
+        self._last_errors: dict[str, CoveyError] = {}
+        """By the far model. They say at which node of its controller to call next."""
 
     @abstractmethod
     def is_wanted(self, model: HostedModel, key: str) -> bool: ...
@@ -67,11 +69,11 @@ class Caller(Reconciler):
         if not self.is_wanted(model, key):
             return None
         error = await self._attempt(model, key)
-        if error and not model.gone:
+        if error and not isinstance(error, Elsewhere) and not model.gone:
             await self.failed(model, key, error)
         if isinstance(error, Moved):
             await asyncio.sleep(_FIRST_PAUSE_SECONDS)  # redirects may lead in a circle
-        if not error or isinstance(error, Moved) or time.monotonic() - began > 2 * CALL_SECONDS:
+        if not error or isinstance(error, Moved | Elsewhere) or time.monotonic() - began > 2 * CALL_SECONDS:
             pause = 0
         pauses[key] = min(pause * 2 or _FIRST_PAUSE_SECONDS, _LAST_PAUSE_SECONDS)
         return pauses[key]
@@ -100,13 +102,17 @@ class Caller(Reconciler):
         if route.controller == self.runtime.settings.uuid or model in self.runtime.models:
             route = self.runtime.route()
         pems = (text.encode() for text in (route.ca_certificate, *identity))
+        where = Endpoints(route.addresses, route.enrolment_addresses)
+        if error := self._last_errors.get(model):
+            where = where.after(error)
         try:
-            async with open_channel(
-                route.addresses if identity else route.enrolment_addresses, *pems
-            ) as line:
+            async with open_channel(where.api if identity else where.enrolment, *pems) as line:
                 yield CrossingStub(line) if identity else CrossingEnrolmentStub(line)
         except grpc.aio.AioRpcError as failure:
-            raise _explained(failure) from None
+            error = self._last_errors[model] = _explained(failure)
+            if not isinstance(error, Unavailable) or isinstance(error, Moved):
+                del self._last_errors[model]
+            raise error from None
 
 
 def _explained(failure: grpc.aio.AioRpcError) -> CoveyError:

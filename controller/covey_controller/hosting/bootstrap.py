@@ -4,6 +4,7 @@ import asyncio
 import shutil
 import tempfile
 import uuid
+from collections.abc import Awaitable, Callable
 from importlib.metadata import entry_points
 from pathlib import Path
 from shlex import quote
@@ -26,6 +27,7 @@ from covey_core.cloud import (
     CREATION_TAG,
     HOST_TAG,
     MODEL_TAG,
+    Instance,
 )
 from covey_core.constraints import Constraints
 from covey_core.errors import Refused
@@ -46,6 +48,9 @@ _MONGO_PORT = 17073
 _LIBRARIES = (*AGENT_LIBRARIES, "google-re2", "httpx", "jsonschema", "pymongo", "structlog", "uvloop", "yaql")
 _PLUGINS = "covey.providers", "covey.resource_types"
 _EXTRAS = ("aiobotocore", "keystoneauth1")
+
+Housed = Callable[[str, Instance], Awaitable[None]]
+"""Told of a new machine, by its creation id."""
 
 
 def check_can_host(provider: Provider) -> None:
@@ -74,7 +79,26 @@ async def restore(
     """On a machine like the one that it had."""
     assert former.host
     settings, old = former.moved(provider.access_from_inside(), CONTROLLER_PORTS), former.host
+    settings = replace(settings, mongo_uri=mongod.new_uri(_MONGO_PORT))
     return await _house(provider, settings, old.model, creation, old.base, old.constraints, report, dump)
+
+
+async def widen(provider: Provider, instance: Instance) -> None:
+    """Restarts the controller on its one machine, ready for more nodes."""
+    script = f"""set -eu
+home=$(readlink -e {SETTINGS.with_name("builds")}/latest || echo {RUNTIME})
+PYTHONPATH=$home/packages $home/bin/python3 -P -m covey_controller.hosting.install widen {instance.address}
+"""
+    await provider.run(instance, script)
+
+
+async def add_node(provider: Provider, settings: Settings, housed: Housed, report: Report) -> None:
+    """On a machine like that of the node whose settings these were. Its id is its machine's creation id."""
+    like = settings.host
+    assert like
+    await _house(
+        provider, settings, like.model, settings.node, like.base, like.constraints, report, None, housed
+    )
 
 
 async def _house(
@@ -86,21 +110,33 @@ async def _house(
     constraints: Constraints,
     report: Report,
     dump: IO[bytes] | None = None,
+    housed: Housed | None = None,
 ) -> Settings:
     tags = {CONTROLLER_TAG: settings.uuid, MODEL_TAG: model, CREATION_TAG: creation, HOST_TAG: "true"}
-    agent = settings.agent_config(model, "0", creation, "127.0.0.1")
+    agent = settings.agent_config(model, str(settings.number), creation, "127.0.0.1")
     packing = asyncio.ensure_future(asyncio.to_thread(controller_runtime, report))
     report("Starting the controller's machine")
     door = None if _runs_commands(provider) else Door()
     if door and _PUBLIC not in provider.access.cloud.config:
         constraints = {_PUBLIC: True, **constraints}
     instance = await provider.start_machine(
-        MachineSpec(tags, f"covey-{model[:6]}-0", agent, door.user_data if door else "", base, constraints)
+        MachineSpec(
+            tags,
+            f"covey-{model[:6]}-{settings.number}",
+            agent,
+            door.user_data if door else "",
+            base,
+            constraints,
+        )
     )
     if instance.arch != host_architecture():
         raise Refused(
             f"the machine is {instance.arch}, and this client has a runtime only for {host_architecture()}"
         )
+    if housed:
+        await housed(creation, instance)
+        uri = mongod.uri_at(settings.mongo_uri, instance.address)
+        settings = replace(settings, addresses=(instance.address,), mongo_uri=uri)
     settings, runtime = (
         replace(
             settings, host_address=instance.address, host=Host(model, creation, instance, base, constraints)

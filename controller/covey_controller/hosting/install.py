@@ -1,12 +1,17 @@
-"""The machine's half: python -m covey_controller.hosting.install, once its settings are in place."""
+"""The machine's half: python -m covey_controller.hosting.install, once its settings are in place.
+
+With `widen ADDRESS`, it opens the database of a running controller to other nodes.
+"""
 
 import asyncio
 import subprocess
 import sys
 from pathlib import Path
 
-from covey_controller.local.mongod import Mongod
-from covey_controller.settings import Settings
+from msgspec.structs import replace
+from pymongo.errors import PyMongoError
+
+from covey_controller.local.node import LocalNode
 from covey_core.errors import CoveyError
 from covey_providers.user_data import HOME, RUNTIME
 
@@ -30,22 +35,40 @@ WantedBy=multi-user.target
 """
 
 
+async def _prepare(node: LocalNode, widen: bool) -> None:
+    settings = node.settings
+    if widen:
+        subprocess.run(["systemctl", "stop", "covey-controller", "covey-mongod"], check=True)
+        address = settings.addresses[0] if settings.addresses else sys.argv[2]
+        replace(settings, addresses=(address,)).save(SETTINGS)
+        await node.widen(_MONGOD, address)
+    elif settings.replica:
+        node.mongod.furnish()
+    else:
+        await node.mongod.create(_MONGOD)
+
+
 def main() -> None:
-    mongod = Mongod(SETTINGS.with_name("mongodb"), Settings.load(SETTINGS).mongo_uri)
+    node = LocalNode(SETTINGS)
     try:
-        asyncio.run(mongod.create(_MONGOD))
-    except CoveyError as error:
+        asyncio.run(_prepare(node, sys.argv[1:2] == ["widen"]))
+    except (CoveyError, PyMongoError) as error:
         sys.exit(str(error))
     finally:
-        mongod.stop(_STOP_SECONDS)
+        node.mongod.stop(_STOP_SECONDS)
+        _start_services(node)
+
+
+def _start_services(node: LocalNode) -> None:
     services = {
-        "mongod": (" ".join(map(str, [_MONGOD, *mongod.options])), ""),
-        "controller": (f"{sys.executable} -P -m covey_controller {SETTINGS}", "covey-mongod.service"),
+        "mongod": (" ".join(map(str, [_MONGOD, *node.mongod.options])), ""),
+        "controller": (f"{RUNTIME}/bin/python3 -P -m covey_controller {SETTINGS}", "covey-mongod.service"),
     }
     for name, (command, after) in services.items():
         Path(f"/etc/systemd/system/covey-{name}.service").write_text(
             _SERVICE.format(name=name, command=command, after=after)
         )
+    subprocess.run(["systemctl", "daemon-reload"], check=True)
     subprocess.run(
         ["systemctl", "enable", "--quiet", "--now", *(f"covey-{name}" for name in services)], check=True
     )

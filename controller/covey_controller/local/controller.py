@@ -1,9 +1,8 @@
-"""A controller that runs on this host, from a folder of its own."""
+"""A controller that runs on this host, from a folder of its own. Later nodes are in `nodes/NUMBER`."""
 
 import asyncio
 import os
 import shutil
-import sys
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager
 from pathlib import Path
@@ -14,18 +13,16 @@ from pymongo.errors import PyMongoError
 
 from covey_controller import pki
 from covey_controller.local import mongod
+from covey_controller.local.node import STOP_SECONDS, LocalNode
 from covey_controller.local.ports import free_ports, is_free
 from covey_controller.settings import Settings, database_name, new_settings
-from covey_controller.store.database import connect
 from covey_controller.store.dump import DUMP_NAME
 from covey_core.cloud import CONTROLLER_TAG, Cloud, CloudAccess
-from covey_core.errors import CoveyError
 from covey_providers.contract import open_provider
 from covey_system.files import locked, remove_tree
-from covey_system.processes import Process, last_lines, start_daemon, stop_daemon
 from covey_system.programs import Report
 
-_STOP_SECONDS = 20
+_SETTINGS = "settings.json"
 
 
 class LocalController:
@@ -34,9 +31,10 @@ class LocalController:
         self.uuid = folder.name
         self._provider = open_provider(CloudAccess(cloud))
         self._report = report
-        self._settings_file = folder / "settings.json"
-        self._pid_file = folder / "controller.pid"
-        self._log = folder / "controller.log"
+
+    def nodes(self) -> dict[int, LocalNode]:
+        files = (*self.folder.glob(_SETTINGS), *self.folder.glob(f"nodes/*/{_SETTINGS}"))
+        return {0 if file.parent == self.folder else int(file.parent.name): LocalNode(file) for file in files}
 
     async def create(self, mongo_uri: str | None) -> tuple[Settings, pki.KeyPair]:
         """Starts a new controller. Returns its settings and its administrator's credentials."""
@@ -54,7 +52,7 @@ class LocalController:
     ) -> Settings:
         if mongo_uri:
             await mongod.check_users_own(mongo_uri, database_name(self.uuid))
-        program = None if mongo_uri else await asyncio.to_thread(mongod.MONGOD.find, self._report)
+        program = None if mongo_uri else await self._program()
         self.folder.mkdir(mode=0o700, parents=True)
         if dump:
             with (self.folder / DUMP_NAME).open("wb") as file:
@@ -66,57 +64,94 @@ class LocalController:
         settings = replace(
             settings, mongo_uri=uri, own_mongod=not mongo_uri, host_address=await self._attach()
         )
-        settings.save(self._settings_file)
+        node = LocalNode(self.folder / _SETTINGS)
+        settings.save(node.settings_file)
         if program:
             self._report("Starting MongoDB")
-            await self._mongod(settings).create(program)
-        self._launch()
+            await node.mongod.create(program)
+        self._report("Starting the controller")
+        node.launch()
         return settings
 
     async def start(self) -> None:
         """Starts whatever is not running. The controller then starts its machines."""
         async with self._exclusive():
-            settings = Settings.load(self._settings_file)
             await self._attach()
-            if settings.own_mongod:
-                self._report("Starting MongoDB")
-                await self._mongod(settings).start(await asyncio.to_thread(mongod.MONGOD.find, self._report))
-            self._launch()
+            for node in self.nodes().values():
+                await self._start(node)
+
+    async def widen(self) -> None:
+        """Makes ready for more nodes. The first time, that restarts the controller."""
+        async with self._exclusive():
+            for node in self.nodes().values():
+                if node.settings.own_mongod and not node.settings.replica:
+                    self._report("Opening MongoDB to other members")
+                    node.halt(STOP_SECONDS)
+                    node.mongod.stop(STOP_SECONDS)
+                    await node.widen(await self._program(), "127.0.0.1")
+                    node.launch()
+
+    async def add_node(self, settings: Settings) -> LocalNode:
+        """The settings are another node's, but for the number and the id."""
+        async with self._exclusive():
+            *ports, port = free_ports(4)
+            uri = (
+                mongod.uri_at(settings.mongo_uri, "127.0.0.1", port)
+                if settings.replica
+                else settings.mongo_uri
+            )
+            node = LocalNode(self.folder / f"nodes/{settings.number}/{_SETTINGS}")
+            node.folder.mkdir(parents=True)
+            if settings.replica:
+                mongod.Mongod(node.folder / "mongodb", uri, settings.replica).furnish()
+            replace(settings.at_ports(ports), mongo_uri=uri).save(node.settings_file)
+            await self._start(node)
+            return node
+
+    async def drop_node(self, number: int) -> None:
+        """For one that the controller has removed."""
+        if node := self.nodes().get(number):
+            async with self._exclusive():
+                node.halt(STOP_SECONDS)
+                node.mongod.stop(grace=0)
+                node.settings_file.unlink()
+                remove_tree(node.folder if number else node.folder / "mongodb")
 
     def check_running(self) -> None:
-        if not Process.running(self._pid_file):
-            raise CoveyError(f"the controller stopped while starting: {self.last_words()}")
+        for node in self.nodes().values():
+            node.check_running()
 
     def last_words(self) -> str:
-        return last_lines(self._log, 1)
+        return "; ".join(node.last_words() for node in self.nodes().values())
 
     async def stop(self, machines: bool) -> None:
         async with self._exclusive():
-            stop_daemon(self._pid_file, _STOP_SECONDS)
+            nodes = self.nodes().values()
+            await asyncio.gather(*(asyncio.to_thread(node.halt, STOP_SECONDS) for node in nodes))
             if machines:
                 resources = await self._provider.resources({CONTROLLER_TAG: self.uuid})
                 await asyncio.gather(
                     *(self._provider.suspend(r.id) for r in resources if r.kind == "machine")
                 )
-            self._mongod(Settings.load(self._settings_file)).stop(_STOP_SECONDS)
+            await asyncio.gather(*(asyncio.to_thread(node.mongod.stop, STOP_SECONDS) for node in nodes))
 
     def halt(self) -> None:
-        """Ends the controller's process, so that it makes nothing more on any cloud."""
-        stop_daemon(self._pid_file)
+        """Ends the controller's processes, so that it makes nothing more on any cloud."""
+        for node in self.nodes().values():
+            node.halt()
 
     async def destroy(self, keep_data: bool = False, keep_machines: bool = False) -> None:
         """Removes all that the controller made, by its tags, however little of it exists or works."""
         async with self._exclusive():
-            stop_daemon(self._pid_file)
+            self.halt()
             if not keep_machines:
                 await self._provider.sweep({CONTROLLER_TAG: self.uuid}, keep_data)
             await self._provider.detach(self.uuid)
-            if self._settings_file.exists():
-                settings = Settings.load(self._settings_file)
-                if settings.own_mongod:
-                    self._mongod(settings).stop(grace=0)
-                else:
-                    await self._drop_database(settings)
+            for place, node in enumerate(self.nodes().values()):
+                if node.settings.own_mongod:
+                    node.mongod.stop(grace=0)
+                elif not place:
+                    await self._drop_database(node)
             remove_tree(self.folder)
 
     @asynccontextmanager
@@ -131,19 +166,17 @@ class LocalController:
             await asyncio.to_thread(program.find, self._report)
         return await self._provider.attach(self.uuid)
 
-    def _launch(self) -> None:
-        if not Process.running(self._pid_file):
-            self._report("Starting the controller")
-            command = [sys.executable, "-P", "-m", "covey_controller", str(self._settings_file)]
-            # It forks only to run other programs, for which gRPC's fork handlers are needless and noisy.
-            env = {**os.environ, "GRPC_ENABLE_FORK_SUPPORT": "0"}
-            start_daemon(command, self._pid_file, self._log, env=env)
+    async def _program(self) -> Path:
+        return await asyncio.to_thread(mongod.MONGOD.find, self._report)
 
-    def _mongod(self, settings: Settings) -> mongod.Mongod:
-        return mongod.Mongod(self.folder / "mongodb", settings.mongo_uri)
+    async def _start(self, node: LocalNode) -> None:
+        self._report(f"Starting node {node.settings.number}")
+        if node.settings.own_mongod:
+            await node.mongod.start(await self._program())
+        node.launch()
 
-    async def _drop_database(self, settings: Settings) -> None:
-        database = connect(settings.mongo_uri, settings.database, patience=5)
+    async def _drop_database(self, node: LocalNode) -> None:
+        database = node.connect(patience=5)
         try:
             async with database.client:
                 async for lease in database.leases.find():
@@ -151,4 +184,4 @@ class LocalController:
                 for collection in await database.list_collection_names():
                     await database.drop_collection(collection)
         except PyMongoError as error:
-            self._report(f"Could not drop the database {settings.database}; drop it yourself: {error}")
+            self._report(f"Could not drop the database {database.name}; drop it yourself: {error}")

@@ -1,11 +1,10 @@
 """What a controller holds in memory about moves, and about the copies of models that it does not serve."""
 
 import asyncio
-import time
 from typing import TYPE_CHECKING, NamedTuple
 from weakref import WeakValueDictionary
 
-from covey_controller.hosted import HostedModel
+from covey_controller.hosted import HostedModel, NotHere
 from covey_controller.moves.source import Attempt, Target, deliver
 from covey_controller.store.shelves import clear_shelves
 from covey_controller.store.store import Scope
@@ -18,8 +17,6 @@ from covey_core.routes import Moved
 if TYPE_CHECKING:
     from covey_controller.runtime import Runtime
 
-_TICKET_SECONDS = 3600
-
 
 class Dormant(NamedTuple):
     scope: Scope
@@ -28,31 +25,20 @@ class Dormant(NamedTuple):
     """The machines whose agents have come asking for it."""
 
 
-class Admission(NamedTuple):
-    sponsor: str
-    expires: float
-
-
 class Desk:
     def __init__(self, runtime: "Runtime") -> None:
         self.dormant: dict[str, Dormant] = {}
         self.doubts: dict[str, str] = {}
         """Why a restored model is still frozen."""
-        self.admissions: dict[str, Admission] = {}
-        """By the key of each ticket that is not yet used."""
         self.changed = asyncio.Event()
         self._runtime = runtime
         self._attempts: dict[str, asyncio.Task[None]] = {}
+        self._launched: set[str] = set()
         self._locks = WeakValueDictionary[str, asyncio.Lock]()
 
     def touch(self) -> None:
         self.changed.set()
         self.changed = asyncio.Event()
-
-    def admit(self, public_key: str, sponsor: str) -> None:
-        now = time.monotonic()
-        self.admissions = {key: one for key, one in self.admissions.items() if one.expires > now}
-        self.admissions[public_key] = Admission(sponsor, now + _TICKET_SECONDS)
 
     def shelve(self, scope: Scope) -> None:
         scope.listener = lambda changes: None
@@ -66,6 +52,8 @@ class Desk:
         """Why a model is not served here."""
         directory = self._runtime.directory.committed
         if entry := directory.get(ModelEntry, model):
+            if not self._runtime.holds(model):
+                return NotHere(model)
             if entry.dormant == "restored" and not for_agent:
                 why = self.doubts.get(model, "its cloud is being asked")
                 return Refused(
@@ -81,6 +69,8 @@ class Desk:
     ) -> None:
         """With no manifest, it takes up a move that a restart has cut short."""
         runtime, id = self._runtime, departure.id
+        if id in self._launched:
+            return
         ticket = Ticket(
             **{key: text.decode() for key, text in runtime.vault.open(id, departure.sealed).items()}
         )
@@ -101,8 +91,17 @@ class Desk:
                     lambda tx: departures.abort(tx, id, "the source was restarted"), runtime.directory
                 )
                 await deliver(runtime, id, target, frozen_at)
+            self._launched.discard(id)
 
+        self._launched.add(id)
         runtime.spawn(move(), f"move {id}")
+
+    def take_up_strays(self) -> None:
+        """Moves whose models are no node's any more. It does no harm if several nodes see one to its end."""
+        directory = self._runtime.directory.committed
+        for departure in directory.all(Departure):
+            if not departure.is_finished and not directory.get(ModelEntry, departure.model):
+                self.launch(departure)
 
     def notice(self, departure: Departure) -> None:
         if departure.decision == "abort" and (attempt := self._attempts.get(departure.id)):
@@ -116,6 +115,8 @@ class Desk:
     async def erase_locked(self, model: str) -> None:
         store = self._runtime.store
         await store.flush()
-        if not self._runtime.directory.head.get(ModelEntry, model):
+        is_own = await store.lease.owner(model) == store.lease.node  # so no other node can be filling it
+        await store.catch_up()
+        if is_own and not self._runtime.directory.head.get(ModelEntry, model):
             await clear_shelves(store.database, model)
             await store.erase(model)

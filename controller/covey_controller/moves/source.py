@@ -24,7 +24,7 @@ from covey_core.moves import Manifest, Seal, Ticket
 from covey_core.names import natural
 from covey_core.records import Departure, Model
 from covey_core.records.moves import News
-from covey_core.routes import Route
+from covey_core.routes import Elsewhere, Endpoints, Route
 from covey_core.state import Transaction
 from covey_proto import client_pb2 as pb
 from covey_proto.client_pb2_grpc import HandoverStub
@@ -38,6 +38,7 @@ T = TypeVar("T")
 STANDBY_SECONDS = TENURE_SECONDS + 15  # by then, the session of an agent that has hung is over
 FROZEN_SECONDS = 15
 _CALL_SECONDS = 100
+_REDIRECTS = 3
 _DRAIN_SECONDS = 300
 _CATCH_UP_SECONDS = 1
 _DELIVERY_PAUSES = 0.1, 60.0
@@ -50,9 +51,9 @@ class Target:
 
     def __init__(self, route: Route, ticket: Ticket) -> None:
         self.route = route
-        pems = (text.encode() for text in (route.ca_certificate, ticket.key, ticket.certificate))
-        self._channel = open_channel(route.addresses, *pems)
-        self._stub = HandoverStub(self._channel)
+        self._pems = [text.encode() for text in (route.ca_certificate, ticket.key, ticket.certificate)]
+        self._endpoints = Endpoints(route.addresses, route.enrolment_addresses)
+        self._channel = open_channel(route.addresses, *self._pems)
 
     async def __aenter__(self) -> Self:
         return self
@@ -61,15 +62,18 @@ class Target:
         await self._channel.close()
 
     async def call(self, method: str, request: Any, kind: type[T], seconds: float = _CALL_SECONDS) -> T:
-        try:
-            reply = await getattr(self._stub, method)(request, timeout=seconds)
-        except grpc.aio.AioRpcError as failure:
-            if isinstance(error := error_from(failure), Unavailable | TimedOut):
-                raise Refused(
-                    f"the source cannot reach the target at {', '.join(self.route.addresses)}"
-                ) from None
-            raise Refused(f"the target says: {error}") from None
-        return msgspec.json.decode(reply.json, type=kind)
+        for _ in range(_REDIRECTS):
+            try:
+                reply = await getattr(HandoverStub(self._channel), method)(request, timeout=seconds)
+                return msgspec.json.decode(reply.json, type=kind)
+            except grpc.aio.AioRpcError as failure:
+                if not isinstance(error := error_from(failure), Unavailable | TimedOut):
+                    raise Refused(f"the target says: {error}") from None
+            await self._channel.close()
+            self._channel = open_channel(self._endpoints.after(error).api, *self._pems)
+            if not isinstance(error, Elsewhere):
+                break
+        raise Refused(f"the source cannot reach the target at {', '.join(self.route.addresses)}")
 
     async def prospects(self, model: HostedModel, manifest: Manifest) -> Prospects:
         """Every blocker on both sides, and not just the first."""
@@ -128,7 +132,7 @@ class Attempt:
         if not model.gone:
             model.moving, model.cloud_is_closed = "", False
             model.scope.thaw()
-            model.sessions.stand_by(None)
+            self._runtime.tell_agents(model)
             self._runtime.revisit(model)
             model.touch()
 

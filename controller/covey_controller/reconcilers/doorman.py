@@ -15,16 +15,25 @@ class Doorman(Reconciler):
     calls_cloud = False
 
     def notice(self, model: HostedModel, change: Change) -> None:
-        if isinstance(change.new, Model) and not change.old:
+        old, new, settings = change.old, change.new, self.runtime.settings
+        if isinstance(new, Model) and _addresses(new) != (isinstance(old, Model) and _addresses(old)):
             self.poke(model, "address")
-            if change.new.is_controller and change.new.makes_machines and self.runtime.settings.host:
+            if (
+                not old
+                and new.is_controller
+                and new.makes_machines
+                and settings.host
+                and not settings.addresses
+            ):
                 self.poke(model, _OWN)
 
     async def reconcile(self, model: HostedModel, key: str) -> None:
         if key == _OWN:
             return await self._check_own_address(model)
-        for address in (model.record.controller_address, *model.record.host_addresses):
+        for address in _addresses(model.record):
             await self.runtime.listen_on(address)
+        if not model.moving and not model.gone:
+            self.runtime.tell_agents(model)
         return None
 
     async def _check_own_address(self, admin: HostedModel) -> None:
@@ -47,3 +56,7 @@ class Doorman(Reconciler):
 
             others = (model.scope for model in runtime.models.values() if model is not admin)
             await runtime.store.run(command, admin.scope, *others)
+
+
+def _addresses(model: Model) -> tuple[str, ...]:
+    return model.controller_address, *model.host_addresses

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _FIRST_RETRY_SECONDS = 1.0
 _LAST_RETRY_SECONDS = 60.0
+_LAPSE_CHECK_SECONDS = 0.2
 
 log = structlog.get_logger()
 
@@ -58,7 +59,9 @@ class Reconciler(ABC):
         try:
             while not model.gone:
                 poked.clear()
-                self.runtime.store.lease.check()
+                if not self.runtime.store.lease.is_good:  # it is soon renewed, or else the runtime ends
+                    await asyncio.sleep(_LAPSE_CHECK_SECONDS)
+                    continue
                 if self.calls_cloud and not model.may_call_cloud(key):
                     return  # every key is poked when that changes
                 try:

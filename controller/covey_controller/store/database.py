@@ -8,9 +8,14 @@ from pymongo.asynchronous.database import AsyncDatabase
 Document = dict[str, Any]
 Database = AsyncDatabase[Document]
 
+# A member that stays silent for the sum of these is given up, with the calls that are waiting on it.
+_TIMING: Document = {"heartbeatFrequencyMS": 1000, "connectTimeoutMS": 3000}
+
 
 def connect(uri: str, name: str, patience: float = 10) -> Database:
     """Every write is journalled on a majority before it counts, whatever the URI says."""
+    watchful = "directconnection=true" not in uri.lower()
+    timing = {key: value for key, value in _TIMING.items() if watchful and key.lower() not in uri.lower()}
     client: AsyncMongoClient[dict[str, Any]] = AsyncMongoClient(
         uri,
         w="majority",
@@ -19,6 +24,7 @@ def connect(uri: str, name: str, patience: float = 10) -> Database:
         readConcernLevel="majority",
         serverSelectionTimeoutMS=int(patience * 1000),
         appname="covey",
+        **timing,
     )
     return client[name]
 

@@ -184,7 +184,9 @@ class Log(Shelf):
         self, after: int, until: int, newest_first: bool = False
     ) -> AsyncGenerator[tuple[int, list[LogLine]]]:
         span = {"model": self._model, "number": {"$gt": after, "$lte": until}}
-        async with self._database.logs.find(span).sort("number", -1 if newest_first else 1) as cursor:
+        async with self._database.logs.find(span, batch_size=8).sort(
+            "number", -1 if newest_first else 1
+        ) as cursor:
             async for document in cursor:
                 yield document["number"], msgspec.json.decode(document["lines"], type=list[LogLine])
 

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from covey_core.commands.users import drop_permits
 from covey_core.errors import Refused
-from covey_core.records import Controller, Departure, ModelEntry, Permit, User
+from covey_core.records import Controller, Departure, Errand, ModelEntry, Permit, User
 from covey_core.records.moves import News, Visitor
 from covey_core.routes import Route
 from covey_core.state import Records, Transaction
@@ -52,6 +52,8 @@ def commit(directory: Transaction, id: str, agent_route: Route) -> None:
     departure = directory.need(Departure, id)
     if departure.decision:
         raise Refused(departure.reason)
+    if directory.has(Errand, "model", departure.model):
+        raise Refused("a change to the controller has yet to reach the model; try again")
     directory.put(replace(departure, decision="commit", agent_route=agent_route))
     directory.put(replace(directory.need(ModelEntry, departure.model), dormant="leaving"))
 
@@ -95,3 +97,5 @@ def forget(directory: Transaction, model: str) -> None:
     """Gives up this controller's copy. Nothing calls a cloud for that."""
     directory.drop(ModelEntry, model)
     drop_permits(directory, "model", model)
+    for errand in directory.find(Errand, "model", model):
+        directory.drop(Errand, errand.id)

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 
 from msgspec.structs import replace
 
-from covey_core.commands import removal, users
+from covey_core.commands import departures, removal, users
 from covey_core.constraints import Constraints
 from covey_core.errors import AlreadyExists, Refused, abridge
 from covey_core.model_config import model_options, revise_model_config
@@ -76,7 +76,7 @@ def destroy_model(tx: Transaction, force: bool, fate: Fate = "") -> None:
     model = tx.only(Model)
     if model.is_controller:
         raise Refused(f'model "{model.name}" belongs to the controller; use destroy-controller')
-    _empty(tx, force, fate)
+    empty(tx, force, fate)
 
 
 def abandon_model(tx: Transaction) -> list[str]:
@@ -106,10 +106,10 @@ def destroy_controller(
         )
     directory.put(replace(directory.only(Controller), dying=True))
     for tx in models:
-        _empty(tx, force, fate)
+        empty(tx, force, fate)
 
 
-def _empty(tx: Transaction, force: bool, fate: Fate) -> None:
+def empty(tx: Transaction, force: bool, fate: Fate) -> None:
     model, undecided = tx.only(Model), [storage for storage in tx.all(Storage) if not storage.fate]
     if undecided and not fate:
         raise Refused(
@@ -130,14 +130,13 @@ def _empty(tx: Transaction, force: bool, fate: Fate) -> None:
 
 def is_empty(records: Records) -> bool:
     kinds = Application, Storage, NetworkObject, Outbound
-    if any(records.count(kind) for kind in kinds) or records.count(Machine) > 1:
+    if any(records.count(kind) for kind in kinds):
         return False
     return all(machine.role == "controller" for machine in records.all(Machine))
 
 
 def forget_model(directory: Transaction, tx: Transaction) -> None:
-    directory.drop(ModelEntry, tx.only(Model).id)
-    users.drop_permits(directory, "model", tx.only(Model).id)
+    departures.forget(directory, tx.only(Model).id)
     for record in tx:
         tx.drop(type(record), record.id)
 

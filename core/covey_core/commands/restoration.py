@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 from msgspec.structs import replace
 
 from covey_core.cloud import CONTROLLER_TAG, MOVE_TAG, Instance, Resource
+from covey_core.commands import nodes
 from covey_core.records import Controller, Counter, Machine, Model, ModelEntry
 from covey_core.state import Records, Transaction
 
@@ -42,10 +43,14 @@ def revive(directory: Transaction, tx: Transaction, addresses: tuple[str, ...]) 
 
 
 def rehouse(tx: Transaction, creation: str, instance: Instance) -> None:
-    """The controller's new machine takes the place of its old one."""
+    """The controller's new machine, which is machine 0, takes the place of all its old ones."""
     for machine in tx.all(Machine):
-        if machine.role == "controller" and machine.creation != creation:
-            tx.put(replace(machine, creation=creation, instance=instance, public_key="", problem=""))
+        if machine.id != "0":
+            nodes.remove_machine(tx, machine.id)
+    first = tx.get(Machine, "0") or Machine(id="0", creation="", since=tx.now)
+    if first.creation != creation:
+        fresh = replace(first, role="controller", dying=False, forced=False, public_key="", problem="")
+        tx.put(replace(fresh, creation=creation, instance=instance))
 
 
 def follow_address(tx: Transaction, former: str, address: str) -> None:

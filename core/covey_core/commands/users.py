@@ -48,23 +48,21 @@ def register(directory: Transaction, name: str, secret: str, public_key: str) ->
     return name
 
 
-def absorb_guest(directory: Transaction, name: str, public_key: str, *models: Transaction) -> None:
+def absorb_guest(directory: Transaction, name: str, public_key: str) -> None:
     """For a user who has proved to hold a guest's key too, and so is that guest."""
     for guest in directory.find(User, "public_key", public_key):
         if guest.is_guest and guest.is_active and guest.id != name:
             for permit in directory.find(Permit, "user", guest.id):
                 grant(directory, name, permit.level, permit.subject)
-            remove_user(directory, guest.id, *models, heir=name)
+            remove_user(directory, guest.id)
 
 
 def set_disabled(directory: Transaction, name: str, disabled: bool) -> None:
     _put(directory, replace(directory.need(User, name), disabled=disabled))
 
 
-def remove_user(directory: Transaction, name: str, *models: Transaction, heir: str = "") -> None:
-    """Nothing may be left to a later user of that name."""
-    for tx in models:
-        rename_in(tx, lambda user: heir if user == name else user)
+def remove_user(directory: Transaction, name: str) -> None:
+    """Nothing may be left to a later user of that name, so the caller also sees to `rename_in` each model."""
     set_disabled(directory, name, True)
     directory.drop(User, name)
     drop_permits(directory, "user", name)

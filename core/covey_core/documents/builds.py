@@ -8,6 +8,8 @@ class ControllerBuild(Document, frozen=True):
     build: str
     store_format: int
     architecture: str
+    has_nodes: bool = False
+    """Whether it has, or has had, more than one."""
 
 
 class AgentBuilds(Document, frozen=True):

@@ -13,9 +13,11 @@ from covey_core.records.directory import (
     CloudEntry,
     Controller,
     CredentialEntry,
+    Errand,
     ModelEntry,
     Release,
     Tombstone,
+    Welcome,
 )
 from covey_core.records.models import Machine, Model
 from covey_core.records.moves import Arrival, Departure
@@ -42,6 +44,7 @@ __all__ = [
     "Counter",
     "CredentialEntry",
     "Departure",
+    "Errand",
     "Failure",
     "Grant",
     "InventoryNode",
@@ -75,6 +78,7 @@ __all__ = [
     "UnitStatus",
     "User",
     "Verdict",
+    "Welcome",
     "Workload",
     "bag_id",
     "content_id",

@@ -2,10 +2,12 @@
 
 from typing import ClassVar, Literal
 
+from msgspec import Struct
+
 from covey_core.charm import CharmMeta
 from covey_core.cloud import Cloud, Site
 from covey_core.options import Value
-from covey_core.specs import ResourceFile
+from covey_core.specs import Fate, ResourceFile
 from covey_core.state import Record
 
 
@@ -27,6 +29,44 @@ class ModelEntry(Record, frozen=True, kw_only=True):
     site: Site = Site("local")
     dormant: Literal["", "arriving", "leaving", "restored"] = ""
     """Why nobody is served from this copy, and nothing is done for it: it may be another controller's."""
+
+
+class Empty(Struct, frozen=True, tag=True):
+    force: bool
+    fate: Fate
+
+
+class RenameUser(Struct, frozen=True, tag=True):
+    user: str
+    heir: str
+
+
+class Readdress(Struct, frozen=True, tag=True):
+    address: str
+
+
+class Resume(Struct, frozen=True, tag=True):
+    pass
+
+
+Order = Empty | RenameUser | Readdress | Resume
+
+
+class Errand(Record, frozen=True, kw_only=True):
+    """Something for a model's owner to do to it. Its id is a number."""
+
+    kind: ClassVar = "errand"
+    indexes: ClassVar = ("model",)
+    model: str
+    order: Order
+
+
+class Welcome(Record, frozen=True, kw_only=True):
+    """Leave for a model to arrive from another controller. Its id is the key of the ticket."""
+
+    kind: ClassVar = "welcome"
+    sponsor: str
+    expires: float
 
 
 class CloudEntry(Record, frozen=True, kw_only=True):
