@@ -135,9 +135,10 @@ def _install_programs() -> None:
     write_program(paths.PROGRAMS / "covey-debug-hooks", script)
     packages, python = (shlex.quote(text) for text in (os.environ.get("PYTHONPATH", ""), sys.executable))
     signaller = (
-        f'LD_LIBRARY_PATH={libraries} PYTHONPATH={packages} exec {python} -P -S -m covey_agent.signaller "$@"'
+        f"LD_LIBRARY_PATH={libraries} PYTHONPATH={packages} exec {python} -P -S -m covey_agent.signaller"
     )
-    write_program(paths.PROGRAMS / "covey-signal", f"#!/bin/sh\n{signaller}\n".encode())
+    for name in ("covey-signal", "covey-notify"):
+        write_program(paths.PROGRAMS / name, f'#!/bin/sh\n{signaller} {name} "$@"\n'.encode())
     for name in ("juju-exec", "juju-run"):
         write_program(paths.PROGRAMS / name, script)
         if os.access("/usr/bin", os.W_OK) and not os.path.lexists(link := Path("/usr/bin", name)):

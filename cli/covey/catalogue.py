@@ -176,6 +176,15 @@ _GROUPS = {
         "signal-stack": "Fire a stack's scaling policy",
         "remove-stack": "Remove a stack and all in it",
     },
+    "services": {
+        "inventory": "List the machines and declared nodes that TOSCA services may use",
+        "add-inventory": "Declare nodes that already exist, or update them",
+        "remove-inventory": "Forget declared nodes",
+        "scale-stack": "Set how many instances a TOSCA node has",
+        "run-operation": "Run an operation of a TOSCA node",
+        "run-workflow": "Run a workflow of a TOSCA service",
+        "notify": "Send a TOSCA node a notification, which may set off a policy",
+    },
     "templates": {
         "convert": "Print a template in another version or dialect",
         "resource-types": "List the resource types that templates may use",

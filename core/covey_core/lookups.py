@@ -8,7 +8,20 @@ from covey_core.errors import AlreadyExists, NotFound, Refused
 from covey_core.names import application_of, natural
 from covey_core.options import Value, effective
 from covey_core.ports import OpenPort
-from covey_core.records import Application, Bag, Charm, Leadership, Relation, Secret, Unit, UnitStatus, bag_id
+from covey_core.records import (
+    Application,
+    Bag,
+    Charm,
+    Leadership,
+    Relation,
+    Secret,
+    Stack,
+    StackResource,
+    Task,
+    Unit,
+    UnitStatus,
+    bag_id,
+)
 from covey_core.records.offers import Offer, Saas
 from covey_core.state import R, Records
 from covey_core.view import leader_term
@@ -102,3 +115,15 @@ def check_ports(records: Records, unit: Unit, ports: Iterable[OpenPort]) -> None
         for neighbour in neighbours:
             if clash := next((p for p in neighbour.ports if p.range.overlaps(port.range)), None):
                 raise Refused(f"cannot open {port.range}: it conflicts with {clash.range} of {neighbour.id}")
+
+
+def files_for(records: Records, machine: str) -> set[str]:
+    """What its agent may fetch: its units' charms and resources, and the files of stacks that run a script
+    there.
+    """
+    resources = (records.get(StackResource, task.step) for task in records.find(Task, "open_on", machine))
+    owners: list[Application | Stack] = [
+        *(records.need(Application, unit.application) for unit in records.find(Unit, "machine", machine)),
+        *(records.need(Stack, resource.stack) for resource in resources if resource),
+    ]
+    return {file for owner in owners for file in owner.files}

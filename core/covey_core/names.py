@@ -27,6 +27,7 @@ _RULES = {
         r"[A-Za-z][A-Za-z0-9._-]*",
         "letters, digits, dots, hyphens and underscores, starting with a letter",
     ),
+    "inventory node": (r"\w[\w.-]*", "letters, digits, dots, hyphens and underscores"),
     "user": (r"[A-Za-z0-9][A-Za-z0-9._+-]*", "letters, digits and any of . _ + -"),
     "cloud": (r"[A-Za-z0-9][A-Za-z0-9._-]*", "letters, digits, dots, hyphens and underscores"),
     "credential": (r"[A-Za-z0-9][A-Za-z0-9._@+-]*", "letters, digits and any of . _ @ + -"),

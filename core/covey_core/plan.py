@@ -10,12 +10,23 @@ from covey_core.constraints import spell_constraints
 from covey_core.documents.plans import Plan, PlannedChange
 from covey_core.lookups import charm_of, relations_in_order
 from covey_core.names import natural
-from covey_core.records import Application, Machine, Model, Relation, Secret, Storage, Unit
+from covey_core.records import Application, InventoryNode, Machine, Model, Relation, Secret, Storage, Unit
 from covey_core.records.offers import Offer, Outbound, Saas
 from covey_core.reports.stacks import planned_resources
 from covey_core.state import Change, Key, Record, Records, Transaction
 
-_SHOWN: tuple[type[Record], ...] = (Model, Application, Saas, Machine, Unit, Storage, Relation, Offer, Secret)
+_SHOWN: tuple[type[Record], ...] = (
+    Model,
+    Application,
+    Saas,
+    Machine,
+    Unit,
+    Storage,
+    Relation,
+    Offer,
+    Secret,
+    InventoryNode,
+)
 _SETTINGS = ("config", "base", "constraints", "storage", "trust", "exposure", "annotations")
 
 
@@ -129,6 +140,9 @@ def _facts(records: Records, record: Record) -> Iterator[str]:
             yield f"beside {record.principal}" if record.principal else f"on machine {record.machine}"
         case Storage():
             yield f"{record.size}M of {record.pool} for {record.unit or record.stack}"
+        case InventoryNode():
+            yield record.types[0]
+            yield record.machine and f"on machine {record.machine}"
         case Saas():
             yield record.url
         case Offer():
@@ -142,7 +156,7 @@ def _differences(records: Records, old: Record, new: Record) -> Iterator[str]:
         yield from _settings(old, new)
     elif isinstance(old, Storage) and isinstance(new, Storage) and old.unit != new.unit:
         yield f"attached to {new.unit}" if new.unit else f"detached from {old.unit}; its data is kept"
-    elif isinstance(new, Offer):
+    elif isinstance(new, Offer | InventoryNode):
         yield from _facts(records, new)
 
 

@@ -5,7 +5,7 @@ import zipfile
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 from msgspec import Struct, structs
 
@@ -49,15 +49,23 @@ def validate(
     parameters: Mapping[str, str] | None = None,
     against: Offering | None = None,
     standard: bool = False,
+    closed: bool = False,
 ) -> Verdict:
-    if standard or is_tosca(path):
+    if standard or closed or is_tosca(path):
 
         def check_service() -> None:
             if os.path.exists(path) and not is_tosca(path):
-                raise Invalid("--standard is for TOSCA, and this has no tosca_definitions_version")
+                raise Invalid(
+                    "--standard and --closed are for TOSCA, and this has no tosca_definitions_version"
+                )
             if overlays or environments or parameters or against:
                 raise Invalid("--overlay, --env, --param and --against do not go with TOSCA")
-            open_service(path, standard)
+            if closed:
+                from covey_formats.tosca.closure import check_closed
+
+                with_service(path, check_closed, standard)
+            else:
+                with_service(path, lambda service: service, standard)
 
         return _judge(Verdict(str(path), "TOSCA file"), check_service)
     if is_template_file(path):
@@ -93,12 +101,24 @@ def validate(
     return _judge(verdict, check)
 
 
-@problems.all_at_once
-def open_service(path: Path, standard: bool = False) -> "Service | None":
-    """Raises `Invalid` with every problem, and names files as the user would."""
+def with_service(path: Path, use: Callable[["Service"], Result], standard: bool = False) -> Result:
     from covey_formats.tosca.service import read_service
 
-    return _within(path if is_archive(path) else path.parent, lambda: read_service(path, standard), path)
+    return _in_service(path, lambda: use(read_service(path, standard)))
+
+
+def gather_service(
+    path: Path, parameters: Mapping[str, Any] = {}, spool: Path | None = None
+) -> tuple[StackFiles, list["Service"]]:
+    from covey_formats.tosca.gathering import gather
+
+    return _in_service(path, lambda: gather(path, parameters, spool))
+
+
+@problems.all_at_once
+def _in_service(path: Path, read: Callable[[], Result]) -> Result:
+    """Raises `Invalid` with every problem, and names files as the user would."""
+    return cast(Result, _within(path if is_archive(path) else path.parent, read, path))
 
 
 def validate_stack(files: StackFiles, against: Offering | None = None) -> Verdict:

@@ -140,6 +140,10 @@ class Provider(ABC):
     async def set_ingress(self, tags: Mapping[str, str], instance: str, rules: Sequence[Ingress]) -> None:  # noqa: B027
         """Makes these the only openings in the machine's firewall, for a cloud that has one."""
 
+    async def resize(self, instance: str, sizes: Mapping[str, int]) -> None:
+        """Gives a running machine these `cores`, and `mem` in MiB, for a cloud that can."""
+        raise NotImplementedError
+
     async def suspend(self, instance: str) -> None:  # noqa: B027
         """Stops a machine whose controller is stopping, for clouds whose machines share its host."""
 

@@ -73,7 +73,7 @@ class Archive:
             part = ahead.pop()
             target = self.links.get("/".join([*here, part]))
             if (part == ".." and not here) or (target and target.startswith("/")):
-                raise Invalid(f'link "{name}" points outside the charm; replace it with a copy')
+                raise Invalid(f'link "{name}" points outside the archive; replace it with a copy')
             if target:
                 if (hops := hops + 1) > _LINK_HOPS:
                     raise Invalid(f'link "{name}" leads in a circle')
@@ -84,11 +84,14 @@ class Archive:
                 here.append(part)
         return "/".join(here)
 
-    def read(self, name: str, most: int) -> bytes | None:
+    def open(self, name: str) -> IO[bytes] | None:
         entry = self.files.get(self.resolve(name))
-        if not entry:
+        return self._zip.open(entry) if entry else None
+
+    def read(self, name: str, most: int) -> bytes | None:
+        if not (file := self.open(name)):
             return None
-        with self._zip.open(entry) as file:
+        with file:
             return file.read(most)
 
     def verify(self) -> None:

@@ -1,3 +1,8 @@
 """Who may call the RPCs of TOSCA services."""
 
-SERVICE_RPCS = {"readers": "ListInventory"}
+SERVICE_RPCS = {
+    "superusers": "PublishTemplate",
+    "admins": "ResolvedTemplate",
+    "writers": "AddInventory RemoveInventory Scale Notify StartRun AwaitRun",
+    "readers": "ListInventory",
+}

@@ -13,7 +13,9 @@ from covey_formats.tosca.scalars import SIMPLE_UNITS, parse_scalar, parse_timest
 from covey_formats.tosca.service import read_service
 from covey_formats.validation import validate
 
-SHOP, TYPES = ((REPOSITORY / "examples/tosca" / name).read_text() for name in ("shop.yaml", "types.yaml"))
+SHOP, TYPES = (
+    (REPOSITORY / "tests/formats/tosca" / name).read_text() for name in ("shop.yaml", "types.yaml")
+)
 HEAD = "tosca_definitions_version: tosca_2_0\n"
 SIMPLE = """tosca_definitions_version: tosca_simple_yaml_1_3
 topology_template:
@@ -233,7 +235,7 @@ def test_graphs_mark_what_dangles_and_escape_names(write):
 
 
 def test_commands(tmp_path):
-    covey, shop = Cli(tmp_path), REPOSITORY / "examples/tosca/shop.yaml"
+    covey, shop = Cli(tmp_path), REPOSITORY / "tests/formats/tosca/shop.yaml"
     assert covey("validate", shop) == f"{shop}: valid TOSCA file\n"
     assert f"{shop}:24: " in covey.run("validate", "--standard", shop).stdout
     assert covey("graph", shop, "--format", "dot").startswith("digraph {\n")

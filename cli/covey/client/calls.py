@@ -33,12 +33,14 @@ class Calls:
         self.dry_run = dry_run
 
     async def change(self, method: str, request: Any, stub: Any = None) -> list[str]:
-        """`stub` is for a method of another service than `Client`."""
+        """`stub` is for a method of another service than `Client`, which may be named SERVICE.METHOD."""
         request.model, request.request_id = self.model, request_id()
         if self.dry_run:
             trial = pb.DryRunRequest(method=method, request=request.SerializeToString())
             raise Planned((await self.connection.call(self.stub.DryRun, trial)).json)
-        return list((await self.connection.call(getattr(stub or self.stub, method), request)).names)
+        return list(
+            (await self.connection.call(getattr(stub or self.stub, method.rpartition(".")[2]), request)).names
+        )
 
     async def read(
         self,

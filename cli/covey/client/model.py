@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from covey.client.charms import Charms
     from covey.client.offers import Offers
     from covey.client.secrets import Secrets
+    from covey.client.services import Inventory, Services
     from covey.client.ssh import Ssh
     from covey.client.stacks import Stacks
     from covey.client.storage import Storage
@@ -76,6 +77,12 @@ class Model:
         return Charms(self._calls)
 
     @property
+    def inventory(self) -> "Inventory":
+        from covey.client.services import Inventory
+
+        return Inventory(self._calls)
+
+    @property
     def offers(self) -> "Offers":
         from covey.client.offers import Offers
 
@@ -86,6 +93,12 @@ class Model:
         from covey.client.secrets import Secrets
 
         return Secrets(self._calls)
+
+    @property
+    def services(self) -> "Services":
+        from covey.client.services import Services
+
+        return Services(self._calls)
 
     @property
     def ssh(self) -> "Ssh":

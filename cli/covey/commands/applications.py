@@ -29,7 +29,7 @@ from covey.commands.planning import PLANNING, carry_out, show_plan
 from covey.commands.templates import ENV, PARAM
 from covey_core.constraints import parse_constraints
 from covey_core.durations import parse_duration
-from covey_core.errors import Invalid, abridge
+from covey_core.errors import abridge
 from covey_core.names import is_number
 
 _TO = listed("--to", help="for the first units: a machine, lxd:MACHINE, lxd or new", metavar="PLACE[,...]")
@@ -63,8 +63,8 @@ _FOR_CHARMS = (
 @command(
     argument(
         "charm",
-        help="a name in the catalog or Charmhub; or the path of a .charm file, a charm's folder, a bundle "
-        "or a template",
+        help="a name in the catalog or Charmhub; or the path of a .charm file, a charm's folder, a bundle, "
+        "a Heat template, or a TOSCA file or CSAR",
     ),
     argument(
         "name", help="of the application or stack; default: the charm's or file's", nargs="?", default=""
@@ -110,9 +110,7 @@ def _kind_of(path: Path) -> str:
     from covey_formats.heat import is_template_file
     from covey_formats.tosca.sources import is_tosca
 
-    if is_tosca(path):
-        raise Invalid(f"{path} is TOSCA, which Covey cannot deploy yet; it can `validate` and `graph` it")
-    if is_template_file(path):
+    if is_tosca(path) or is_template_file(path):
         return "template"
     from covey_formats.bundle import is_bundle
 

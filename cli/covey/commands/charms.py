@@ -13,6 +13,7 @@ from covey.commands.command import (
     MODEL,
     TABULAR,
     Args,
+    BadUsage,
     argument,
     command,
     count,
@@ -59,7 +60,9 @@ async def write_charm(folder: Path, output: Path, report: Report = progress) -> 
 
 
 @command(
-    argument("charm", help="a .charm file, or a charm's folder, built or not"),
+    argument(
+        "charm", help="a .charm file; a charm's folder, built or not; or TOSCA with substitution mappings"
+    ),
     listed("--channel", help="default: latest/stable", metavar="CHANNEL"),
     argument("--revision", help="default: the next number", type=count),
     pairs("--resource", help="a file to go with it", metavar="NAME=FILE"),
@@ -67,7 +70,15 @@ async def write_charm(folder: Path, output: Path, report: Report = progress) -> 
     example="./examples/charms/db --channel edge",
 )
 async def publish(args: Args) -> None:
+    from covey_formats.tosca.sources import is_tosca
+
     async with open_controller(args.controller) as controller:
+        if is_tosca(Path(args.charm)):
+            if args.channel or args.revision is not None or args.resource:
+                raise BadUsage("--channel, --revision and --resource do not go with TOSCA")
+            name = await controller.model_by_uuid("").services.publish(args.charm)
+            note(f'Published "{name}"')
+            return
         name, revision = await controller.publish(
             args.charm,
             channels=args.channel,

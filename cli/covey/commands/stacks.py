@@ -11,14 +11,15 @@ from covey.commands.command import (
     RELEASE_STORAGE,
     TABULAR,
     Args,
+    BadUsage,
     argument,
     command,
     flag,
     named,
 )
-from covey.commands.output import confirm, note, show, table
+from covey.commands.output import confirm, note, printable, show, table
 from covey.commands.planning import PLANNING, carry_out
-from covey_core.errors import AlreadyExists
+from covey_core.errors import AlreadyExists, abridge
 
 _PATH = argument("path", help="a stack, an application, or NAME/CHILD", type=named)
 
@@ -50,24 +51,32 @@ async def stack_events(args: Args) -> None:
 @command(
     _PATH,
     argument("-o", "--output", help="write it, with the files that it uses, into this new folder", type=Path),
+    flag("--resolved", help="for TOSCA: with each node that was chosen written in, so that nothing dangles"),
     MODEL,
     example="cluster",
 )
 async def export_stack(args: Args) -> None:
     async with open_model(args.model) as model:
-        files = await model.stacks.export(args.path)
+        files = await model.stacks.export(args.path.partition("/")[0] if args.resolved else args.path)
+        if args.resolved:
+            if args.output and "/" in args.path:
+                raise BadUsage("--output and --resolved together take a whole stack")
+            files.files[files.main] = await model.services.resolved(args.path)
     if not args.output:
         print(files.files[files.main], end="")
         return
     if args.output.exists():
         raise AlreadyExists(f"{args.output} exists; name a new folder")
     # Names are from the main template's folder, and may lead above it.
-    depth = max(Path(name).parts.count("..") for name in files.files)
+    contents = files.artifacts | {name: text.encode() for name, text in files.files.items()}
+    depth = max(Path(name).parts.count("..") for name in contents)
     home = args.output.joinpath(*["stack"] * depth)
-    for name, text in files.files.items():
+    for name, content in contents.items():
         (file := home / name.lstrip("/")).parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(text)
+        file.write_bytes(content)
     note(f"Wrote {home / files.main}")
+    if files.uploads:
+        note(printable(f"WARNING it lacks the large artifacts: {abridge(files.uploads)}"))
 
 
 @command(

@@ -22,6 +22,7 @@ from covey_formats import validation
     PARAM,
     AGAINST,
     flag("--standard", help="refuse Covey's extensions to TOSCA"),
+    flag("--closed", help="refuse a TOSCA requirement that dangles"),
     TABULAR,
     example="./examples/charms/web bundle.yaml",
 )
@@ -30,7 +31,9 @@ async def validate(args: Args) -> int:
     environments = [Path(environment) for environment in args.env]
     against = await offering_of(args.against) if args.against else None
     verdicts = [
-        validation.validate(Path(file), overlays, environments, dict(args.param), against, args.standard)
+        validation.validate(
+            Path(file), overlays, environments, dict(args.param), against, args.standard, args.closed
+        )
         for file in args.files
     ]
     show(verdicts, args.format, lambda: "\n".join(map(_spell, verdicts)))
@@ -45,8 +48,8 @@ async def validate(args: Args) -> int:
 async def graph(args: Args) -> None:
     from covey_formats.tosca.graph import dot, mermaid
 
-    service = validation.open_service(Path(args.file))
-    if not (service and service.nodes):
+    service = validation.with_service(Path(args.file), lambda service: service)
+    if not service.nodes:
         raise Invalid(f"{args.file} has no node templates to draw")
     draw = dot if args.format == "dot" else mermaid
     sys.stdout.buffer.write(printable(draw(service)).encode())  # UTF-8, whatever the locale

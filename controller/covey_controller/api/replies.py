@@ -126,11 +126,12 @@ def query(method: str) -> Callable[[Query], Query]:
 
 @rpc("Client.DryRun", logged_in)
 async def dry_run(call: Call, wrapped: DryRunRequest) -> Document:
-    if wrapped.method not in CHANGES or "." in wrapped.method:
+    name = _full_name(wrapped.method)
+    if wrapped.method not in CHANGES or not name.startswith(("Client.", "Services.")):
         raise Invalid(f"{wrapped.method} has no dry run")
-    kind = DESCRIPTOR.services_by_name["Client"].methods_by_name[wrapped.method].input_type
+    kind = DESCRIPTOR.pool.FindMethodByName(f"{DESCRIPTOR.package}.{name}").input_type
     request: Any = GetMessageClass(kind).FromString(wrapped.request)
-    call.subject, call.rule = request.model, HANDLERS[f"Client.{wrapped.method}"][0]
+    call.subject, call.rule = request.model, HANDLERS[name][0]
     call.check()
     command = await CHANGES[wrapped.method](call, request)
 

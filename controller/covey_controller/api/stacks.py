@@ -1,7 +1,7 @@
 """RPCs on stacks. The language loads on first use, since it would slow every start."""
 
 import asyncio
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 from msgspec.structs import replace
@@ -13,15 +13,19 @@ from covey_controller.calls import Call
 from covey_controller.files import checked_meta
 from covey_core.errors import Invalid
 from covey_core.permissions import may
-from covey_core.records import Stack
+from covey_core.records import Blueprint, Stack, StackResource
 from covey_core.reports import stacks as reports
+from covey_core.secrets import Vault
 from covey_core.stacks import scripts
 from covey_core.stacks.convergence import MASK
-from covey_core.stacks.specs import Goal, Results, StackDeployment
+from covey_core.stacks.parts import family, unseal
+from covey_core.stacks.services import IDENTITY, NODE, RELATIONSHIP, SECRET_NAME
+from covey_core.stacks.specs import Goal, Level, Order, Results, StackDeployment
 from covey_core.state import Records, Transaction
 from covey_proto import agent_pb2
 from covey_proto import client_pb2 as pb
 from covey_proto.values import FATES
+from covey_providers.contract import Provider, provider_class
 
 if TYPE_CHECKING:
     from covey_controller.stacks.changes import Stacks
@@ -40,16 +44,33 @@ async def deploy_stack(call: Call, request: pb.SpecRequest) -> Command:
     from covey_core.stacks.behaviours.applications import APPLICATION, CharmNeeded
 
     spec, model = decode(request.json, StackDeployment), call.runtime.model(request.model)
-    await asyncio.to_thread(library_of(spec.files).check, offering(model.record))
     fetched = Goal(
         charms={key: (one, await checked_meta(model.archives, one)) for key, one in spec.charms.items()},
         may_trust=may(call.runtime.directory.committed, call.user, "admin", model.uuid),
     )
+    if spec.files.language == "tosca":
+        from covey_formats.tosca.gathering import substitutes_among
+
+        spec.files.check_size()
+        for name, sha256 in spec.files.uploads.items():
+            if not await model.archives.has(sha256):
+                raise Invalid(f"{name} has not been uploaded; deploy again")
+        catalog = call.runtime.directory.committed.all(Blueprint)
+        fetched = replace(
+            fetched,
+            templates=await asyncio.to_thread(substitutes_among, catalog, spec.files),
+            resizes=provider_class(model.record.cloud_type).resize is not Provider.resize,
+        )
+    else:
+        await asyncio.to_thread(library_of(spec.files).check, offering(model.record))
+    texts = [text for files in (spec.files, *fetched.templates.values()) for text in files.files.values()]
 
     def command(tx: Transaction) -> None:
         stacks_of(call, tx).deploy(spec, fetched)
 
-    while any(APPLICATION in text for text in spec.files.files.values()):  # each trial finds one more charm
+    while any(
+        APPLICATION in text or "nodes.Charm" in text for text in texts
+    ):  # each trial finds one more charm
         try:
             await model.run(lambda tx: _try(tx, command))
             break
@@ -105,7 +126,8 @@ async def show_stack(call: Call, request: pb.NameRequest) -> pb.Document:
         reports.summary(stack), name=request.name, resources=reports.resources_at(records, stack, inside)
     )
     results = load(records, call.runtime.vault, stack.id, "results", Results)
-    if not results or not (level := results.levels.get(inside)):
+    level = results.levels.get(inside) if results else None
+    if not results or not (level := level or _node_level(records, call.runtime.vault, stack, inside)):
         return document(info)
     # A hidden value may have gone into any output, or into any parameter of a nested template.
     sees_all = not results.has_secrets or may(
@@ -115,6 +137,19 @@ async def show_stack(call: Call, request: pb.NameRequest) -> pb.Document:
     parameters = dict.fromkeys(level.parameters, MASK) | {name: level.parameters[name] for name in shown}
     outputs = level.outputs if sees_all else dict.fromkeys(level.outputs, MASK)
     return document(replace(info, description=level.description, parameters=parameters, outputs=outputs))
+
+
+def _node_level(records: Records, vault: Vault, stack: Stack, path: str) -> Level | None:
+    """A TOSCA node's properties and attributes, in the place of parameters and outputs."""
+    for one in records.find(StackResource, "stack", stack.id):
+        if one.path == path and one.proven and family(one.type) in (NODE, RELATIONSHIP):
+            properties, data = unseal(vault, one.sealed_as, one.sealed, list[dict[str, Any]])
+            shown = {name: value for name, value in properties.items() if name not in IDENTITY}
+            attributes = {name: data[name] for name in ("state",) if name in data} | data.get(
+                "attributes", {}
+            )
+            return Level("", shown, tuple(filter(SECRET_NAME.search, shown)), attributes, "")
+    return None
 
 
 @rpc("Client.ExportStack", model_admin)
@@ -130,6 +165,8 @@ async def export_stack(call: Call, request: pb.NameRequest) -> pb.Document:
     )
     if not goal or not goal.files or not results or inside not in results.levels:
         raise Invalid(f'"{request.name}" is not a stack that has been built')
+    if goal.files.language == "tosca" and inside:
+        raise Invalid("add --resolved for the template that stands in for a node")
     around = sorted(path for path in goal.overrides if f"{inside}/".startswith(f"{path}/"))
     files = goal.overrides[around[-1]] if around else goal.files
     texts = {name: text for name, text in files.files.items() if name not in files.environments}
@@ -148,6 +185,17 @@ async def fetch_script(call: Call, request: agent_pb2.TaskReport) -> agent_pb2.A
 async def signal(call: Call, request: agent_pb2.SignalRequest) -> agent_pb2.Done:
     from covey_core.stacks.behaviours import waits
 
-    which = call.caller.name, request.handle, request.id, request.json
-    await call.own_model.run(lambda tx: waits.signal(tx, call.runtime.vault, *which))
+    machine, resource = call.caller.name, call.own_model.records.get(StackResource, request.handle)
+
+    def command(tx: Transaction) -> None:
+        if resource and family(resource.type) == NODE:
+            from covey_controller.services.commands import Services
+
+            Services(stacks_of(call, tx)).notify_from(
+                machine, resource.id, request.id, decode(request.json, Order)
+            )
+        else:
+            waits.signal(tx, call.runtime.vault, machine, request.handle, request.id, request.json)
+
+    await call.own_model.run(command)
     return agent_pb2.Done()

@@ -14,6 +14,7 @@ from covey_core.records import (
     Relation,
     Stack,
     StackResource,
+    StackRun,
     Storage,
     Task,
 )
@@ -42,6 +43,10 @@ class Builder(Reconciler):
         elif kind is Model and old:
             for stack in (stack for stack in records.all(Stack) if stack.private and stack.failure):
                 self.poke(model, stack.id)
+        if isinstance(new, StackRun) and new.open_in:
+            self.poke(model, new.stack)
+        for run in records.find(StackRun, "state", "running") if kind is Task else ():
+            self.poke(model, run.stack)
         for phase in ("building", "clearing") if kind in _AWAITED else ():
             for stack in records.find(Stack, "phase", phase):
                 self.poke(model, stack.id)
@@ -59,6 +64,10 @@ class Builder(Reconciler):
             if private.is_due(tx, key):
                 private.follow(stacks, key)
             alarm = stacks.advance(key) if (stack := tx.get(Stack, key)) and stack.phase else None
+            if tx.has(StackRun, "open_in", key):
+                from covey_controller.services.commands import Services
+
+                Services(stacks).advance(key)
             spent = time.monotonic() - began
             return alarm
 

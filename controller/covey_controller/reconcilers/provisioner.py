@@ -32,7 +32,8 @@ class Provisioner(Reconciler):
         # Only what users ask for: storing a problem must not cut short the pause before the retry.
         old, new = change.old, change.new
         if isinstance(new, Machine) and (
-            not isinstance(old, Machine) or (old.dying, old.forced) != (new.dying, new.forced)
+            not isinstance(old, Machine)
+            or (old.dying, old.forced, old.growth) != (new.dying, new.forced, new.growth)
         ):
             self.poke(model, new.id)
             self._poke_containers(model, new.id)
@@ -63,7 +64,12 @@ class Provisioner(Reconciler):
             not host.instance or (in_lxd(model.records, machine) and host.id not in sessions.by_machine)
         ):
             return None
-        if machine.instance and key in sessions.by_machine:
+        if machine.instance and machine.growth:
+            async with self.runtime.clouds.maker_of(model, machine) as provider:
+                await provider.resize(machine.instance.id, machine.growth)
+                instance = await self._look_after(provider, machine.instance)
+            await model.run(lambda tx: machines.record_growth(tx, key, machine.growth))
+        elif machine.instance and key in sessions.by_machine:
             instance = machine.instance
         elif found := await _unless_forced(model, key, self._provide(model, machine, host)):
             instance = found

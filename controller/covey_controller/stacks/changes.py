@@ -1,6 +1,6 @@
 """Beginning a change to a stack, and taking it to its end: built, cleared up after, or rolled back."""
 
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 from uuid import UUID
 
 from msgspec.structs import replace
@@ -12,17 +12,21 @@ from covey_core.commands.models import check_accepts_workloads
 from covey_core.errors import Invalid, Refused, TimedOut, abridge
 from covey_core.lookups import charm_of
 from covey_core.names import check_name
-from covey_core.records import Application, Stack, StackData, StackHistory
+from covey_core.records import Application, Stack, StackData, StackHistory, StackRun
 from covey_core.records.stacks import Event
 from covey_core.reports.stacks import locate
 from covey_core.secrets import Vault
 from covey_core.specs import Fate
+from covey_core.stacks.behaviours.nodes import Failed
 from covey_core.stacks.behaviours.volumes import needs_word
-from covey_core.stacks.convergence import Convergence
+from covey_core.stacks.convergence import Convergence, note_events
 from covey_core.stacks.parts import LATER, seal, unseal
 from covey_core.stacks.specs import Goal, Results, StackDeployment
 from covey_core.state import Records, Transaction
 from covey_formats.heat import source
+
+if TYPE_CHECKING:
+    from covey_controller.services.walk import ServiceWalk
 
 T = TypeVar("T")
 
@@ -43,7 +47,10 @@ class Stacks:
         stack = locate(self.tx, spec.path)[0] if inside else self.tx.get(Stack, name) or self.new(name)
         if stack.action == "DELETE":
             raise Refused(f'stack "{name}" is being removed; wait for that')
+        self.check_idle(stack)
         old = load(self.tx, self.vault, name, "goal", Goal) or Goal()
+        if inside and spec.files.language == "tosca":
+            raise Invalid("a TOSCA service is a stack of its own; give it a name without a /")
         if inside:
             if all(part.record.type != NESTED for part in self.converge(stack, old).at(inside)):
                 raise Invalid(f'"{spec.path}" is not a nested stack')
@@ -58,7 +65,14 @@ class Stacks:
     def remove(self, name: str, fate: Fate, force: bool) -> None:
         if (stack := self.tx.need(Stack, name)).private:
             raise Refused(f'stack "{name}" belongs to the application of that name, and goes with it')
+        for run in self.tx.find(StackRun, "open_in", name):
+            self.tx.put(replace(run, state="failed", message="its stack was removed"))
         self.begin(replace(stack, action="DELETE", forced=force), Goal(), fate)
+
+    def check_idle(self, stack: Stack) -> None:
+        """A change would cut short an operation that a user or a policy has started."""
+        for run in self.tx.find(StackRun, "open_in", stack.id) if not stack.phase else ():
+            raise Refused(f'stack "{stack.id}" is running {run.what}; wait for that, or use cancel-task')
 
     def signal(self, path: str, fate: Fate) -> None:
         """Fires a scaling policy."""
@@ -96,6 +110,7 @@ class Stacks:
             action=stack.action if stack.action == "DELETE" else "UPDATE" if good.files else "CREATE",
             fate=fate,
             failure="",
+            leftover="",
             stuck=False,
             files=tuple(sorted({file for one in (goal, good) for file in _files(one)})),
         )
@@ -120,13 +135,18 @@ class Stacks:
                 raise
             return self._fail(run, run.scrub(str(error)))
         if run.stack.phase == "clearing":
-            awaited = run.clear()
+            try:
+                awaited = run.clear()
+            except Failed as failure:
+                advice = "; mend that and try again" + ", or add --force" * (stack.action == "DELETE")
+                run.stack = replace(run.stack, leftover=run.scrub(f"{failure}{advice}"))
         stack = replace(
             run.stack, waiting=run.scrub(abridge(awaited, 3, "; ")) or run.stack.waiting * self.tx.is_trial
         )
         if not awaited:
             stack = replace(stack, phase="", updated=self.tx.now, settled=stack.settled + (not stack.failure))
             run.tell("", stack.status)
+            run.drop_unused_files()
         run.save()
         self.tx.put(stack)
         if stack.status == "DELETE_COMPLETE":
@@ -140,6 +160,9 @@ class Stacks:
         record = StackData(id=f"{name}/{what}", sealed=b"")
         self.tx.put(replace(record, sealed=seal(self.vault, record.sealed_as, value)))
 
+    def tell(self, name: str, path: str, status: str, message: str) -> None:
+        note_events(self.tx, name, [Event(self.tx.now, path, status, message)])
+
     def _start(self, stack: Stack, goal: Goal, seconds: float) -> None:
         now = self.tx.now
         stack = replace(
@@ -150,13 +173,12 @@ class Stacks:
             deadline=now + seconds,
             updated=now,
         )
-        history = self.tx.get(StackHistory, stack.id) or StackHistory(id=stack.id)
-        self.tx.put(replace(history, events=(*history.events, Event(now, "", stack.status, stack.failure))))
+        self.tell(stack.id, "", stack.status, stack.failure)
         self.tx.put(stack)
         self.store(stack.id, "goal", goal)
 
     def _build(self, run: Convergence) -> list[str]:
-        walk, stack = Walk(run), run.stack
+        walk, stack = _walk_of(run), run.stack
         if awaited := walk.build():
             if self.tx.now >= stack.deadline:
                 raise TimedOut(f"it timed out: {abridge(awaited, 3, '; ')}")
@@ -181,10 +203,11 @@ class Stacks:
         run.stack = replace(stack, phase="clearing", waiting=unsure if walk.unsure else "")
         return []
 
-    def _check_immutable(self, run: Convergence, walk: Walk) -> None:
+    def _check_immutable(self, run: Convergence, walk: "Walk | ServiceWalk") -> None:
+        scopes = walk.scopes if isinstance(walk, Walk) else []
         fixed = [
             (scope, name)
-            for scope in walk.scopes
+            for scope in scopes
             for name, one in scope.template.parameters.items()
             if one.immutable
         ]
@@ -214,8 +237,16 @@ class Stacks:
     def _forget(self, name: str) -> None:
         for kind in (Stack, StackHistory):
             self.tx.drop(kind, name)
-        for what in ("goal", "good", "results", "asked", "shipped"):
-            self.tx.drop(StackData, f"{name}/{what}")
+        for record in (*self.tx.find(StackData, "stack", name), *self.tx.find(StackRun, "stack", name)):
+            self.tx.drop(type(record), record.id)
+
+
+def _walk_of(run: Convergence) -> "Walk | ServiceWalk":
+    if not (run.goal.files and run.goal.files.language == "tosca"):
+        return Walk(run)
+    from covey_controller.services.walk import ServiceWalk  # most controllers never need the language
+
+    return ServiceWalk(run)
 
 
 def load(records: Records, vault: Vault, name: str, what: str, kind: type[T]) -> T | None:
@@ -225,8 +256,10 @@ def load(records: Records, vault: Vault, name: str, what: str, kind: type[T]) ->
 
 def _files(goal: Goal) -> list[str]:
     charms = (charm for charm, _ in goal.charms.values())
+    resources = ((charm.sha256, *(one.sha256 for one in charm.resources.values())) for charm in charms)
     return [
-        file for charm in charms for file in (charm.sha256, *(one.sha256 for one in charm.resources.values()))
+        *(file for each in resources for file in each),
+        *(goal.files.uploads.values() if goal.files else ()),
     ]
 
 

@@ -1,4 +1,4 @@
-"""The controller's own store of charms."""
+"""The controller's own store of charms, and of templates that can stand in for a TOSCA node."""
 
 from msgspec.structs import replace
 
@@ -6,7 +6,8 @@ from covey_core.charm import CharmMeta
 from covey_core.commands.applications import check_resources
 from covey_core.directives import RISKS, parse_channel
 from covey_core.errors import AlreadyExists, NotFound
-from covey_core.records import Release
+from covey_core.names import check_name
+from covey_core.records import Blueprint, Release
 from covey_core.specs import CharmQuery, Publication
 from covey_core.state import Records, Transaction
 
@@ -34,7 +35,16 @@ def publish(directory: Transaction, spec: Publication, meta: CharmMeta) -> str:
     return id
 
 
+def publish_template(directory: Transaction, blueprint: Blueprint) -> None:
+    """It replaces one of its name. Services keep their own copies until they are next deployed."""
+    if directory.has(Release, "name", check_name("stack", blueprint.id)):
+        raise AlreadyExists(f'the catalog has a charm named "{blueprint.id}"; give the file another name')
+    directory.put(blueprint)
+
+
 def unpublish(directory: Transaction, name: str, revision: int | None) -> None:
+    if revision is None and directory.get(Blueprint, name):
+        return directory.drop(Blueprint, name)
     found = [r for r in directory.find(Release, "name", name) if revision in (None, r.revision)]
     if not found:
         raise NotFound(
@@ -42,6 +52,7 @@ def unpublish(directory: Transaction, name: str, revision: int | None) -> None:
         )
     for release in found:
         directory.drop(Release, release.id)
+    return None
 
 
 def find_release(directory: Records, query: CharmQuery) -> Release | None:

@@ -13,7 +13,7 @@ from covey_core.constraints import Constraint, merged
 from covey_core.containers import needs_lxd
 from covey_core.directives import Placement
 from covey_core.errors import Denied, Invalid, Refused
-from covey_core.records import Machine, Model, Task
+from covey_core.records import InventoryNode, Machine, Model, Task
 from covey_core.state import Transaction
 
 
@@ -90,6 +90,12 @@ def record_hardware(tx: Transaction, id: str, hardware: Hardware) -> None:
         tx.put(replace(machine, hardware=hardware))
 
 
+def record_growth(tx: Transaction, id: str, growth: Mapping[str, int]) -> None:
+    if machine := tx.get(Machine, id):
+        left = {} if machine.growth == growth else machine.growth
+        tx.put(replace(machine, growth=left, constraints=merged(machine.constraints, growth)))
+
+
 def record_problem(tx: Transaction, id: str, problem: str) -> None:
     if machine := tx.get(Machine, id):
         tx.put(replace(machine, problem=problem, since=tx.now))
@@ -107,4 +113,6 @@ def forget_machine(tx: Transaction, id: str) -> None:
     """For a machine whose instance is destroyed."""
     for task in tx.find(Task, "open_on", id):
         finish_task(tx, task.id, "aborted", "the machine was removed")
+    for node in tx.find(InventoryNode, "machine", id):
+        tx.put(replace(node, machine=""))
     tx.drop(Machine, id)

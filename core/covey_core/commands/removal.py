@@ -19,12 +19,14 @@ from covey_core.records import (
     ApplicationStatus,
     Bag,
     Charm,
+    InventoryNode,
     LeaderSettings,
     Leadership,
     Machine,
     Model,
     Relation,
     Stack,
+    StackResource,
     Storage,
     Task,
     Unit,
@@ -130,7 +132,9 @@ def remove_machines(tx: Transaction, ids: Iterable[str], force: bool) -> None:
         units = [
             unit for machine in (named[id], *containers) for unit in tx.find(Unit, "machine", machine.id)
         ]
+        borrowers = (one for m in (named[id], *containers) for one in tx.find(StackResource, "borrows", m.id))
         hosted = [
+            *sorted({f"stack {one.stack}" for one in borrowers}),
             *(unit.id for unit in units),
             *(c.id for c in containers if not c.dying and c.id not in named),
         ]
@@ -197,7 +201,10 @@ def release_machine(tx: Transaction, id: str) -> None:
     """A machine goes with its last unit or container. The provisioner then destroys its instance."""
     if not tx.has(Unit, "machine", id) and all(guest.dying for guest in tx.find(Machine, "host", id)):
         machine = tx.need(Machine, id)
-        is_held = machine.role == "manual" or machine.stack  # until the user, or the stack, says so
+        is_stocked = tx.has(StackResource, "borrows", id) or tx.has(InventoryNode, "machine", id)
+        is_held = (
+            machine.role == "manual" or machine.stack or is_stocked
+        )  # until the user, or a stack, says so
         if machine.role == "controller" or (is_held and not tx.only(Model).dying):
             return
         tx.put(replace(machine, dying=True))

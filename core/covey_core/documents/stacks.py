@@ -32,3 +32,31 @@ class StackEvent(Document, frozen=True):
     resource: str
     status: str
     message: str = ""
+
+
+class InventoryInfo(Document, frozen=True):
+    type: str
+    machine: str = ""
+    properties: dict[str, Any] = {}
+    attributes: dict[str, Any] = {}
+    capabilities: dict[str, dict[str, Any]] = {}
+    used_by: list[str] = []
+    claimed: dict[str, float] = {}
+    """By CAPABILITY.PROPERTY, in units whose multiplier is 1."""
+
+
+class OperationResult(Document, frozen=True):
+    node: str
+    operation: str
+    outputs: dict[str, Any] = {}
+    stdout: str = ""
+    stderr: str = ""
+
+
+class RunInfo(Document, frozen=True):
+    id: str
+    what: str
+    state: str
+    message: str = ""
+    results: list[OperationResult] = []
+    outputs: dict[str, Any] = {}

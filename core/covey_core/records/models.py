@@ -66,8 +66,8 @@ class Machine(Record, frozen=True, kw_only=True):
     annotations: dict[str, str] = {}
     instance: Instance | None = None
     hardware: Hardware | None = None
-    growing: bool = False
-    """Its cloud has yet to raise it to its constraints."""
+    growth: dict[str, int] = {}
+    """The constraints `cores` and `mem` that its cloud has yet to raise it to."""
     public_key: str = ""
     tokens: tuple[str, ...] = ()
     """The SHA-256 of each enrolment token that earlier controllers may have given it."""

@@ -7,12 +7,16 @@ from msgspec import Struct
 from covey_core.stacks.files import StackFiles
 from covey_core.state import Record
 
+RunState = Literal["pending", "running", "completed", "failed"]
+
 
 class Capability(Struct, frozen=True, omit_defaults=True):
     types: tuple[str, ...]
     values: dict[str, Any] = {}
     occurrences: int | None = None
     """How many relationships it takes."""
+    sources: tuple[str, ...] = ()
+    """If any, the only types of node that it takes them from."""
 
 
 class InventoryNode(Record, frozen=True, kw_only=True):
@@ -35,7 +39,8 @@ class Blueprint(Record, frozen=True, kw_only=True):
 
     kind: ClassVar = "blueprint"
 
-    node_type: str
+    types: tuple[str, ...]
+    """The type that it implements, then that one's ancestors."""
     description: str
     files: StackFiles
 
@@ -44,11 +49,11 @@ class StackRun(Record, frozen=True, kw_only=True):
     """An operation, a workflow or a trigger's action on a service that is deployed. Its id is a number."""
 
     kind: ClassVar = "stack-run"
-    indexes: ClassVar = ("stack", "open_in")
+    indexes: ClassVar = ("stack", "open_in", "state")
 
     stack: str
     what: str
-    state: Literal["pending", "running", "completed", "failed"] = "pending"
+    state: RunState = "pending"
     message: str = ""
     sealed: bytes = b""
     """What was asked, and how far that has come."""

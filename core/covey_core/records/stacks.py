@@ -30,6 +30,8 @@ class Stack(Record, frozen=True, kw_only=True):
     """Why the change is being rolled back, or was."""
     stuck: bool = False
     """The rollback failed too."""
+    leftover: str = ""
+    """Why what it dropped could not all be cleared away."""
     waiting: str = ""
     attempt: int = 0
     deadline: float = 0
@@ -41,7 +43,7 @@ class Stack(Record, frozen=True, kw_only=True):
     settled: int = 0
     """How many changes have succeeded. A leader runs `stack-changed` when it rises."""
     files: tuple[str, ...] = ()
-    """The charms that it has, or may roll back to."""
+    """The charms and artifacts that it has, or may roll back to."""
 
     @property
     def application(self) -> str:
@@ -51,18 +53,23 @@ class Stack(Record, frozen=True, kw_only=True):
     def status(self) -> str:
         if not self.attempt:
             return "INIT_FAILED" if self.failure else "INIT_COMPLETE"
-        outcome = "FAILED" if self.stuck else "IN_PROGRESS" if self.phase else "COMPLETE"
+        outcome = "FAILED" if self.stuck or self.leftover else "IN_PROGRESS" if self.phase else "COMPLETE"
         return f"{'ROLLBACK' if self.failure else self.action}_{outcome}"
 
 
 class StackData(Record, frozen=True, kw_only=True):
     """Its id is STACK/goal, STACK/good for the last goal that was reached, STACK/results, or for a
-    private one STACK/asked and STACK/shipped.
+    private one STACK/asked and STACK/shipped; or STACK/file/SHA256 for a file that its scripts use.
     """
 
     kind: ClassVar = "stack-data"
+    indexes: ClassVar = ("stack",)
 
     sealed: bytes
+
+    @property
+    def stack(self) -> str:
+        return self.id.partition("/")[0]
 
     @property
     def sealed_as(self) -> str:
@@ -76,13 +83,14 @@ class StackResource(Record, frozen=True, kw_only=True):
     """
 
     kind: ClassVar = "stack-resource"
-    indexes: ClassVar = ("stack",)
+    indexes: ClassVar = ("stack", "uses", "borrows")
 
     stack: str
     path: str
     scope: str
     """The path of the nested template that owns it."""
     type: str
+    """Its first word says how it behaves."""
     since: float
     state: Literal["building", "ready", "deleting"] = "building"
     proven: bool = False
@@ -94,6 +102,12 @@ class StackResource(Record, frozen=True, kw_only=True):
     changed: tuple[str, ...] = ()
     """The names of the properties that last changed."""
     remarks: tuple[str, ...] = ()
+    uses: str = ""
+    """The inventory node that it selects or is related to, or STACK/PATH for one of its own stack."""
+    claims: dict[str, float] = {}
+    """How much it takes of that one's capacities, each named CAPABILITY.PROPERTY."""
+    borrows: str = ""
+    """The machine that it runs on, if that is not its stack's own."""
     sealed: bytes = b""
     """Its properties, and what its type has noted."""
 

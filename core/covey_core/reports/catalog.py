@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from covey_core.charm import CharmMeta
 from covey_core.documents.catalog import Listing
-from covey_core.records import Release
+from covey_core.records import Blueprint, Release
 from covey_core.state import Records
 
 
@@ -46,9 +46,13 @@ def search(
     listings = (
         listed(directory, name) for name in sorted({release.name for release in directory.all(Release)})
     )
+    templates = (
+        Listing(one.id, "catalog", f"TOSCA, for {one.types[0]}. {one.description}".strip())
+        for one in sorted(directory.all(Blueprint), key=lambda one: one.id)
+    )
     return [
         replace(listing, config={})
-        for listing in filter(None, listings)
+        for listing in (*filter(None, listings), *templates)
         if text.casefold() in f"{listing.name} {listing.summary}".casefold()
         and set(provides) <= set(listing.provides.values())
         and set(requires) <= set(listing.requires.values())

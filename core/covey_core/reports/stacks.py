@@ -8,12 +8,12 @@ from covey_core.documents.stacks import ResourceInfo, StackEvent, StackInfo
 from covey_core.errors import NotFound, suggest
 from covey_core.lookups import charm_of
 from covey_core.names import natural
-from covey_core.records import Application, Model, Stack, StackHistory, StackResource
+from covey_core.records import Application, Model, Stack, StackHistory, StackResource, StackRun
 from covey_core.state import Change, Records
 
 
 def summary(stack: Stack) -> StackInfo:
-    reason = "; ".join(filter(None, (stack.failure, stack.waiting)))
+    reason = "; ".join(filter(None, (stack.failure, stack.leftover, stack.waiting)))
     return StackInfo(stack.id, stack.status, reason, iso_time(stack.created), iso_time(stack.updated))
 
 
@@ -54,18 +54,20 @@ def events(records: Records, path: str) -> list[StackEvent]:
 def failures(records: Records) -> Iterator[str]:
     for stack in records.all(Stack):
         if (
-            stack.failure
+            (stack.failure or stack.leftover)
             and not stack.phase
             and not is_orphaned(records, stack)
             and not records.only(Model).dying
         ):
-            yield f"stack {stack.id} is {stack.status}: {stack.failure}"
+            yield f"stack {stack.id} is {stack.status}: {summary(stack).status_reason}"
 
 
 def pending_work(records: Records) -> Iterator[str]:
     for stack in records.all(Stack):
         if stack.phase or is_orphaned(records, stack):
             yield f"stack {stack.id} is {stack.status}: {stack.waiting or 'it is about to change'}"
+        for run in records.find(StackRun, "open_in", stack.id):
+            yield f"stack {stack.id} has yet to finish {run.what}"
     for application in records.all(Application):
         stack_of = records.get(Stack, application.id)
         is_due = charm_of(records, application.id).meta.stack and not application.dying

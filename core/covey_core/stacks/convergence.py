@@ -16,11 +16,11 @@ from msgspec.structs import replace
 from covey_core import limits
 from covey_core.errors import CoveyError, Denied, NotFound, Refused
 from covey_core.model_config import ModelConfig
-from covey_core.records import Model, Stack, StackHistory, StackResource
+from covey_core.records import Model, Stack, StackData, StackHistory, StackResource
 from covey_core.records.stacks import Event
 from covey_core.secrets import Vault
 from covey_core.stacks import settings
-from covey_core.stacks.parts import BEHAVIOURS, Part, Pending
+from covey_core.stacks.parts import BEHAVIOURS, Part, Pending, family
 from covey_core.stacks.specs import Goal
 from covey_core.state import Transaction
 
@@ -70,7 +70,7 @@ class Convergence:
         ]
         fits.sort(key=lambda fit: (len(fit[0]), not fit[1].record.proven))
         for changed, part in fits:
-            if part.record.type == type and not (
+            if family(part.record.type) == family(type) and not (
                 changed and part.behaviour.must_replace(part, properties, changed)
             ):
                 if changed:
@@ -80,7 +80,7 @@ class Convergence:
         else:
             part = self._create(path, scope, type, changed=fits[0][0] if fits else ())
         part.properties = properties
-        part.amend(requires=tuple(sorted(requires)), retained=retained)
+        part.amend(type=type, requires=tuple(sorted(requires)), retained=retained)
         self.wanted[part.id] = self._of_type.setdefault(type, {})[part.id] = part
         self._count(part)
         return part
@@ -149,6 +149,12 @@ class Convergence:
     def unwanted(self) -> Iterator[Part]:
         return (part for id, part in self._parts.items() if id not in self.wanted)
 
+    def drop_unused_files(self) -> None:
+        used = {sha256 for part in self._parts.values() for sha256 in part.behaviour.files(part)}
+        for one in self.tx.find(StackData, "stack", self.stack.id):
+            if (sha256 := one.id.partition("/file/")[2]) and sha256 not in used:
+                self.tx.drop(StackData, one.id)
+
     def has(self, reference: str) -> bool:
         return reference in self._parts
 
@@ -215,8 +221,7 @@ class Convergence:
     def save(self) -> None:
         for part in self._parts.values():
             part.save()
-        history = self.tx.get(StackHistory, self.stack.id) or StackHistory(id=self.stack.id)
-        self.tx.put(replace(history, events=(*history.events, *self.events)[-limits.STACK_EVENTS :]))
+        note_events(self.tx, self.stack.id, self.events)
         self.events = []
 
     def _lives(self, part: Part) -> bool:
@@ -255,6 +260,11 @@ class Convergence:
         for what, most in self._quota.items():
             if used[what] > most * times:
                 raise Refused(f"the model's application-stack-quota allows a charm only {what}={most}")
+
+
+def note_events(tx: Transaction, stack: str, events: list[Event]) -> None:
+    history = tx.get(StackHistory, stack) or StackHistory(id=stack)
+    tx.put(replace(history, events=(*history.events, *events)[-limits.STACK_EVENTS :]))
 
 
 def _differences(old: dict[str, Any], new: dict[str, Any]) -> tuple[str, ...]:

@@ -29,6 +29,10 @@ def unseal(vault: Vault, id: str, sealed: bytes, kind: type[T]) -> T:
     return msgspec.json.decode(vault.open(id, sealed)["json"], type=kind)
 
 
+def family(type: str) -> str:
+    return type.partition(" ")[0]
+
+
 class Part:
     def __init__(self, run: "Convergence", record: StackResource) -> None:
         self.run = run
@@ -41,7 +45,7 @@ class Part:
             else [{}, {}]
         )
         self.properties, self.data = opened
-        self.behaviour = BEHAVIOURS.get(record.type, _INERT)
+        self.behaviour = BEHAVIOURS.get(family(record.type), _INERT)
 
     @property
     def label(self) -> str:
@@ -109,6 +113,10 @@ class Behaviour:
     def usage(self, part: Part) -> dict[str, int]:
         """What it counts for in a quota."""
         return {}
+
+    def files(self, part: Part) -> Collection[str]:
+        """The SHA-256 of each file that its scripts may yet need."""
+        return ()
 
     def reference(self, part: Part) -> Any:
         return part.id

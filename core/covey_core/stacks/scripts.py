@@ -1,5 +1,6 @@
 """Having a machine's agent run a script for a resource, and taking its result."""
 
+import hashlib
 from typing import Any
 
 import msgspec
@@ -8,7 +9,7 @@ from msgspec.structs import replace
 from covey_core import limits
 from covey_core.commands.tasks import finish_task, queue_step
 from covey_core.errors import Denied
-from covey_core.records import StackResource, Task
+from covey_core.records import StackData, StackResource, Task
 from covey_core.secrets import Vault
 from covey_core.stacks.parts import Part, Pending, seal, unseal
 from covey_core.stacks.specs import Script
@@ -38,7 +39,13 @@ def result(part: Part) -> dict[str, Any]:
     if task and task.open_on:
         raise Pending(f"{part.path} waits for machine {task.machine} to run its script")
     found: dict[str, Any] = part.data.get("result") or {}
-    return {"return-code": 1, "stderr": task.message if task else ""} if "return-code" not in found else found
+    problem = task.message if task and task.state != "completed" else ""
+    return {"return-code": 1} | found | {"stderr": "\n".join(filter(None, (found.get("stderr"), problem)))}
+
+
+def complaint(part: Part, code: int, stderr: str) -> str:
+    last = " ".join(part.run.scrub(stderr).splitlines()[-3:])[-limits.FAILURE_LINE_CHARACTERS :]
+    return f"its script ended with status {code}: {last}" if code else ""
 
 
 def script_for(records: Records, vault: Vault, id: str, machine: str) -> Any:
@@ -46,7 +53,20 @@ def script_for(records: Records, vault: Vault, id: str, machine: str) -> Any:
     resource = records.get(StackResource, task.step) if task and task.open_on == machine else None
     if not resource:
         raise Denied("permission denied")
-    return unseal(vault, resource.sealed_as, resource.sealed, list[dict[str, Any]])[1]["script"]
+    script = unseal(vault, resource.sealed_as, resource.sealed, list[dict[str, Any]])[1]["script"]
+    for sha256 in script.get("files", {}).values():
+        file = records.need(StackData, f"{resource.stack}/file/{sha256}")
+        script.setdefault("contents", {})[sha256] = vault.open(file.sealed_as, file.sealed)["file"]
+    return script
+
+
+def keep_file(part: Part, content: bytes) -> str:
+    """Once for the whole stack, and for as long as a resource needs it. Returns its SHA-256."""
+    sha256 = hashlib.sha256(content).hexdigest()
+    file = StackData(id=f"{part.record.stack}/file/{sha256}", sealed=b"")
+    if not part.tx.get(StackData, file.id):
+        part.tx.put(replace(file, sealed=part.run.vault.seal(file.sealed_as, {"file": content})))
+    return sha256
 
 
 def note_result(tx: Transaction, vault: Vault, task: Task, results: dict[str, Any]) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 from msgspec import Struct
 
 from covey_core.charm import CharmMeta
+from covey_core.records import InventoryNode
 from covey_core.specs import Fate, Spec, StoredCharm
 from covey_core.stacks.files import StackFiles
 
@@ -30,6 +31,10 @@ class Goal(Struct, frozen=True, omit_defaults=True):
     charms: dict[str, tuple[StoredCharm, CharmMeta]] = {}
     may_trust: bool = False
     """Whether whoever deployed it may lend an application the cloud's credential."""
+    templates: dict[str, StackFiles] = {}
+    """Those of the catalog that may stand in for a service's nodes."""
+    resizes: bool = False
+    """Whether the cloud can grow a machine that is running."""
 
 
 class Level(Struct, frozen=True):
@@ -49,8 +54,45 @@ class Results(Struct, frozen=True):
 
 
 class Script(Struct, frozen=True, omit_defaults=True):
-    """What an agent runs for a resource. It finds each output in the file $heat_outputs_path.NAME."""
+    """What an agent runs for a resource. It finds each output in the file $COVEY_OUTPUT.NAME."""
 
     text: str
     env: dict[str, str] = {}
     outputs: tuple[str, ...] = ()
+    """Their names, or `ANY_OUTPUT`."""
+    files: dict[str, str] = {}
+    """The SHA-256 of each file to lay out beneath `FILES`."""
+    uploads: dict[str, str] = {}
+    """The same for large ones, which the agent fetches."""
+    contents: dict[str, bytes] = {}
+    """By SHA-256. They are stored apart, and added when the agent asks."""
+
+
+ANY_OUTPUT = "*"
+FILES = "\x01files\x01"
+"""In a script's environment, the folder of its files, which only the agent knows."""
+
+
+class Order(Spec, frozen=True):
+    """An operation, a notification or a workflow, for a service that is deployed."""
+
+    path: str
+    """STACK/NODE, or for a workflow just the stack, or a substituted node."""
+    name: str
+    values: dict[str, Any] = {}
+    is_workflow: bool = False
+
+
+class Scaling(Spec, frozen=True):
+    path: str
+    count: int
+    fate: Fate = ""
+
+
+class Stocking(Spec, frozen=True):
+    nodes: list[InventoryNode]
+
+
+class TemplatePublication(Spec, frozen=True):
+    name: str
+    files: StackFiles

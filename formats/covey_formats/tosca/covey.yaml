@@ -13,6 +13,7 @@ relationship_types:
 
 node_types:
   covey.nodes.Charm:
+    derived_from: tosca.nodes.SoftwareComponent
     properties:
       charm: {type: string}
       name: *maybe
@@ -29,7 +30,7 @@ node_types:
     capabilities:
       charm: covey.capabilities.Charm
     requirements:
-      - host: {capability: Container, relationship: HostedOn, occurrences: [0, UNBOUNDED]}
+      - host: {occurrences: [0, UNBOUNDED]}
       - relation:
           capability: covey.capabilities.Charm
           relationship: covey.relationships.Integrates

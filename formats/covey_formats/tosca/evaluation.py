@@ -1,13 +1,18 @@
-"""Works out conditions on a value, as far as that can be done before a deployment."""
+"""The functions that need nothing but their arguments, and conditions on a value."""
 
 import math
 import operator
+import re
 from collections.abc import Callable
+from fractions import Fraction
 from typing import Any
+
+import msgspec
 
 from covey_core.errors import Invalid
 from covey_formats.tosca.grammar import Spelt
 from covey_formats.tosca.model import Call, Ordered
+from covey_formats.tosca.scalars import split_scalar
 
 UNKNOWN: Any = object()
 
@@ -26,10 +31,37 @@ def evaluate(expression: Any, value: Any) -> Any:
         return UNKNOWN
     if name == "value":
         return _part(value, arguments)
+    return apply(name, arguments)
+
+
+def apply(name: str, arguments: list[Any]) -> Any:
     try:
         return _FUNCTIONS[name](*arguments) if name in _FUNCTIONS else UNKNOWN
     except (TypeError, ValueError, AttributeError, LookupError, ArithmeticError):
         raise Invalid(f"{name} cannot be applied to {spell(arguments)}") from None
+
+
+def plain(value: Any, unknown: object = None) -> Any:
+    """As JSON can hold it."""
+    if isinstance(value, dict):
+        return {key: plain(item, unknown) for key, item in value.items()}
+    if isinstance(value, list):
+        return [plain(item, unknown) for item in value]
+    if isinstance(value, Ordered):
+        return value.text
+    return unknown if isinstance(value, Call) else float(value) if isinstance(value, Spelt) else value
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, Ordered | Spelt):
+        return value.text
+    return (
+        value
+        if isinstance(value, str)
+        else ""
+        if value is None
+        else msgspec.json.encode(plain(value)).decode()
+    )
 
 
 def spell(value: Any) -> str:
@@ -50,12 +82,12 @@ def _part(value: Any, path: list[Any]) -> Any:
             value = value[key]
     except (LookupError, TypeError):
         return UNKNOWN
-    return UNKNOWN if _has_call(value) else value
+    return UNKNOWN if has_call(value) else value
 
 
-def _has_call(value: Any) -> bool:
+def has_call(value: Any) -> bool:
     items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return isinstance(value, Call) or any(map(_has_call, items))
+    return isinstance(value, Call) or any(map(has_call, items))
 
 
 def _comparing(compare: Callable[[Any, Any], Any]) -> Callable[[Any, Any], bool]:
@@ -99,8 +131,33 @@ def _contains(whole: Any, part: Any) -> bool:
 
 
 def _arithmetic(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Sums of scalars with units are left to the deployment."""
-    return lambda *terms: function(*terms) if all(isinstance(t, int | float) for t in terms) else UNKNOWN
+    """A scalar keeps the unit of the first. Where all are text, only their place can tell the type."""
+
+    def calculate(*terms: Any) -> Any:
+        if not (first := next((term for term in terms if isinstance(term, Ordered)), None)):
+            return function(*terms) if all(isinstance(term, int | float) for term in terms) else UNKNOWN
+        typed = (first.parse(term) if isinstance(term, str) else term for term in terms)
+        unit = split_scalar(first.text)[1]
+        size = first.parse(f"1 {unit}").rank
+        result = function(*(t.rank / size if isinstance(t, Ordered) else Fraction(str(t)) for t in typed))
+        return first.parse(f"{result if result == int(result) else float(result)} {unit}")
+
+    return calculate
+
+
+def _concat(*terms: Any) -> Any:
+    if all(isinstance(term, list) for term in terms):
+        return [item for term in terms for item in term]
+    return "".join(map(as_text, terms))
+
+
+def _distinct(items: list[Any]) -> list[Any]:
+    return list({spell(item): item for item in items}.values())
+
+
+def _intersection(first: list[Any], *others: list[Any]) -> list[Any]:
+    common = set(map(spell, first)).intersection(*(map(spell, other) for other in others))
+    return _distinct([item for item in first if spell(item) in common])
 
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
@@ -116,8 +173,8 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "in_range": _in_range,
     "valid_values": lambda value, choices: _has(choices, value),
     "matches": _matches,
-    "has_prefix": str.startswith,
-    "has_suffix": str.endswith,
+    "has_prefix": lambda whole, part: whole[: len(part)] == part,
+    "has_suffix": lambda whole, part: len(part) <= len(whole) and whole[len(whole) - len(part) :] == part,
     "contains": _contains,
     "has_entry": _has,
     "has_key": lambda mapping, key: _has(list(mapping.keys()), key),
@@ -126,6 +183,12 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "has_all_keys": lambda mapping, keys: all(key in mapping for key in keys),
     "has_any_key": lambda mapping, keys: any(key in mapping for key in keys),
     "length": len,
+    "concat": _concat,
+    "join": lambda items, between="": between.join(map(as_text, items)),
+    "token": lambda text, marks, index: re.split(f"[{re.escape(marks)}]", as_text(text))[index],
+    "union": lambda *lists: _distinct([item for each in lists for item in each]),
+    "intersection": _intersection,
+    "round": _arithmetic(lambda number: math.ceil(number - 0.5)),  # a half goes down
     "sum": _arithmetic(lambda *terms: sum(terms)),
     "product": _arithmetic(lambda *terms: math.prod(terms)),
     "difference": _arithmetic(operator.sub),

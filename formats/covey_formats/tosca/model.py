@@ -276,6 +276,8 @@ class Mapped(Struct):
     name: str
     to: Any
     count: float = 1
+    start: int = 0
+    """Which of the requirements of that name is its first."""
 
 
 class Substitution(Struct):

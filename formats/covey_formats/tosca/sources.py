@@ -9,7 +9,7 @@ import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from covey_core import limits
 from covey_core.errors import Invalid
@@ -35,6 +35,8 @@ class Source(NamedTuple):
     """Whether a file is known to be absent. Raises `Invalid` for one that it could never have."""
     others: Sequence[str] = ()
     """Files to read although nothing imports them, for their substitution mappings."""
+    open: Callable[[str], IO[bytes] | None] = lambda _: None
+    """For an artifact, which may be large."""
 
 
 def local_path(url: str) -> str | None:
@@ -109,7 +111,15 @@ def _folder(main: Path) -> Source:
         files = (file for file in (main.parent / folder).glob("*") if file.suffix in _YAML and file.is_file())
         return sorted(posixpath.join(folder, file.name) for file in files)
 
-    return Source(main.name, read, neighbours, lambda name: not os.path.exists(main.parent / name))
+    def open_file(name: str) -> IO[bytes] | None:
+        try:
+            return (main.parent / name).open("rb") if os.path.isfile(main.parent / name) else None
+        except OSError as error:
+            raise Invalid(f"cannot read {name}: {error.strerror}") from None
+
+    return Source(
+        main.name, read, neighbours, lambda name: not os.path.exists(main.parent / name), (), open_file
+    )
 
 
 def _csar(archive: Archive) -> Source:
@@ -145,7 +155,14 @@ def _csar(archive: Archive) -> Source:
         )
     names = sorted(name for name in archive.files if name.endswith(_YAML))
     there = {*archive.files, *map(posixpath.dirname, archive.files)}
-    return Source(main, read, lambda _: names, lambda name: inside(name) not in there, others)
+    return Source(
+        main,
+        read,
+        lambda _: names,
+        lambda name: inside(name) not in there,
+        others,
+        lambda name: archive.open(inside(name)),
+    )
 
 
 def _at_top(archive: Archive) -> list[str]:

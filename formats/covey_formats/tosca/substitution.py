@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from covey_formats.tosca.conditions import read_filter
 from covey_formats.tosca.documents import Document
 from covey_formats.tosca.expressions import read_data
@@ -110,6 +112,7 @@ class _Mappings:
         demanded: Counter[str] = Counter()
         for name, count, entry in _counted(section):
             need = find(entry, "requirement", self._kind.requirements, name)
+            start = total[name]
             total[name] += 0 if count == UNBOUNDED else int(count)
             if need and total[name] > need.most:
                 entry.report(f"it is mapped {total[name]} times, and its definition allows {need.most}")
@@ -119,7 +122,9 @@ class _Mappings:
                 entry.warn(
                     f"{demanded[name]} mandatory requirements rest on it, and its type promises {need.least}"
                 )
-            yield from (self._mapped("requirements", name, each, count) for each in targets)
+            yield from (
+                replace(self._mapped("requirements", name, each, count), start=start) for each in targets
+            )
 
     def _is_several(self, entry: Entry) -> bool:
         """A pair is a node and its requirement, unless it can only be two selected nodes."""

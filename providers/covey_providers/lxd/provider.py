@@ -5,6 +5,7 @@ import secrets
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from ipaddress import ip_interface
 from pathlib import Path
 from typing import Any
@@ -156,6 +157,16 @@ class LxdProvider(Provider):
         with suppress(NotFound):
             await self._edit(_path_of(resource), change)
 
+    async def resize(self, instance: str, sizes: Mapping[str, int]) -> None:
+        """LXD 5.0 may share out its CPUs by the config from before the change, so that is made twice."""
+
+        def change(wanted: Mapping[str, object], found: Any) -> dict[str, Any]:
+            return {"config": found["config"] | _limits(wanted)}
+
+        respelt = {"cores": f"0{sizes['cores']}"} if "cores" in sizes else {}
+        for wanted in ({**sizes, **respelt}, sizes):
+            await self._edit(f"/instances/{instance}", partial(change, wanted))
+
     async def create_volume(self, tags: Mapping[str, str], pool: str, size: int, instance: Instance) -> str:
         found, name = await self._api.get(f"/instances/{instance.id}"), f"covey-{tags[CREATION_TAG]}"
         store = _root_disk(found["expanded_devices"])[1]["pool"]
@@ -211,10 +222,7 @@ class LxdProvider(Provider):
         profiles = await self._read_profiles()
         if kind == "container" and not any(_NESTING in (one["config"] or {}) for one in profiles):
             config[_NESTING] = "true"
-        if wanted.get("cores"):
-            config["limits.cpu"] = str(wanted["cores"])
-        if wanted.get("mem"):
-            config["limits.memory"] = f"{wanted['mem']}MiB"
+        config |= _limits(wanted)
         if wanted.get("root-disk") or wanted.get("root-disk-source"):
             key, disk = _root_disk(await self._devices())
             devices[key] = disk | {"pool": str(wanted.get("root-disk-source") or disk["pool"])}
@@ -283,6 +291,11 @@ class LxdProvider(Provider):
             if (wanted := found | change(found)) != found:
                 headers = {"If-Match": response.headers["ETag"]}
                 await self._api.change("PUT", path, json=wanted, headers=headers)
+
+
+def _limits(sizes: Mapping[str, object]) -> dict[str, str]:
+    keys = {"cores": ("limits.cpu", ""), "mem": ("limits.memory", "MiB")}
+    return {key: f"{sizes[name]}{unit}" for name, (key, unit) in keys.items() if sizes.get(name)}
 
 
 def _config(id: str, tags: Mapping[str, str]) -> dict[str, str]:

@@ -3,7 +3,9 @@
 from covey_core.stacks.behaviours import (  # noqa: F401
     applications,
     deployments,
+    hosts,
     networks,
+    nodes,
     servers,
     subnets,
     values,

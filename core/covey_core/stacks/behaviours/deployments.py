@@ -191,12 +191,7 @@ class Deployment(Behaviour):
             if one.get("error_output") and outputs.get(one["name"]):
                 said = part.run.scrub(str(outputs[one["name"]]))
                 return f"{one['name']}: {said[: limits.FAILURE_LINE_CHARACTERS]}"
-        last = " ".join(part.run.scrub(str(outputs["deploy_stderr"])).splitlines()[-3:])[
-            -limits.FAILURE_LINE_CHARACTERS :
-        ]
-        return (
-            f"its script ended with status {code}: {last}" if (code := outputs["deploy_status_code"]) else ""
-        )
+        return scripts.complaint(part, outputs["deploy_status_code"], str(outputs["deploy_stderr"]))
 
 
 def _with_inputs(value: Any, given: dict[str, Any], inputs: dict[str, Any]) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from covey_core.cloud import Instance
+from covey_core.cloud import Ingress, Instance
 from covey_core.commands import machines, removal
 from covey_core.errors import CoveyError, Refused
 from covey_core.ingress import wanted_ingress
@@ -16,7 +16,8 @@ from covey_core.stacks.behaviours import wiring
 from covey_core.stacks.parts import LATER, Behaviour, Part, Pending, behaviour
 from covey_core.stacks.specs import Script
 
-SERVERS = "OS::Nova::Server", "AWS::EC2::Instance"
+MACHINE, HOST = "Covey::Machine", "Covey::Host"
+SERVERS = "OS::Nova::Server", "AWS::EC2::Instance", MACHINE, HOST
 CONFIGS = (
     "OS::Heat::SoftwareConfig",
     "OS::Heat::CloudConfig",
@@ -116,8 +117,13 @@ class Server(Behaviour):
         if not machine.instance:
             raise wait_for(part, f"machine {machine.id}", machine.problem)
 
+    def openings(self, part: Part) -> tuple[Ingress, ...]:
+        from covey_core.stacks.behaviours.networks import openings_of
+
+        return openings_of(part)
+
     def settle(self, part: Part) -> None:
-        from covey_core.stacks.behaviours.networks import floating_address, openings_of
+        from covey_core.stacks.behaviours.networks import floating_address
 
         part.amend(remarks=tuple(one for one in part.record.remarks if one != _NO_ROUTE))
         if (ports := part.data.get("interfaces")) and not wiring.keep_route(part, ports):
@@ -126,7 +132,7 @@ class Server(Behaviour):
             if machine.instance and ports and ports[0] in part.data["ports"]:
                 instance = replace(machine.instance, public_address=floating_address(part, ports[0]))
                 machine = replace(machine, instance=instance)
-            part.tx.put(replace(machine, openings=openings_of(part)))
+            part.tx.put(replace(machine, openings=self.openings(part)))
             if machine.instance and machine.ingress != wanted_ingress(part.tx, machine.id):
                 raise wait_for(part, "its firewall", machine.problem)
 

@@ -14,8 +14,9 @@ from covey_core.stacks.behaviours.servers import SERVERS, wait_for
 from covey_core.stacks.parts import Behaviour, Part, Pending, behaviour
 from covey_core.stacks.specs import Script
 
-VOLUMES = "OS::Cinder::Volume", "AWS::EC2::Volume"
-_ATTACHMENTS = "OS::Cinder::VolumeAttachment", "AWS::EC2::VolumeAttachment"
+VOLUME, ATTACHMENT = "Covey::Volume", "Covey::Attachment"
+VOLUMES = "OS::Cinder::Volume", "AWS::EC2::Volume", VOLUME
+_ATTACHMENTS = "OS::Cinder::VolumeAttachment", "AWS::EC2::VolumeAttachment", ATTACHMENT
 _UNMOUNT_SECONDS = 60
 
 

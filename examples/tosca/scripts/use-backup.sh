@@ -1,0 +1,2 @@
+#!/bin/sh -e
+echo "$url" >/etc/backup-url

@@ -1,0 +1,3 @@
+#!/bin/sh -e
+mkdir -p "/srv/$port"
+echo "$text" >"/srv/$port/index.html"
