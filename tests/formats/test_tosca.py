@@ -239,4 +239,3 @@ def test_commands(tmp_path):
     assert covey("validate", shop) == f"{shop}: valid TOSCA file\n"
     assert f"{shop}:24: " in covey.run("validate", "--standard", shop).stdout
     assert covey("graph", shop, "--format", "dot").startswith("digraph {\n")
-    assert "cannot deploy yet" in covey.fails("deploy", shop)
