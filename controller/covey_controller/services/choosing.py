@@ -1,13 +1,13 @@
 """Choices: the stored one if it still serves, or else the first candidate that fits and has room."""
 
 import hashlib
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from math import ceil
 from typing import Any, NamedTuple
 
+from covey_controller.services.ledger import Ledger, too_little
 from covey_controller.services.matching import (
     Pool,
     Reading,
@@ -20,10 +20,10 @@ from covey_controller.services.matching import (
 from covey_core import limits
 from covey_core.errors import Invalid, Refused
 from covey_core.records import InventoryNode, Machine
-from covey_core.reports.inventory import claimed, facts_of, inventory, inventory_node
+from covey_core.reports.inventory import facts_of, inventory, inventory_node
 from covey_core.stacks.convergence import Convergence
 from covey_formats.tosca.evaluation import evaluate
-from covey_formats.tosca.model import Call, Ordered
+from covey_formats.tosca.model import Call
 
 _GROWABLE = {"ram": "mem", "mem_size": "mem", "cores": "cores", "num_cpus": "cores"}
 _TRIES = 2_000_000
@@ -72,18 +72,13 @@ class Chooser:
     def __init__(self, run: Convergence, is_frozen: bool) -> None:
         """One that `is_frozen` only reads the stored choices."""
         self._run, self._is_frozen = run, is_frozen
-        self._used: dict[str, Counter[str]] = {}
+        self.ledger = Ledger(run.tx)
         self._tries = 0
         self.inventory = Source("inventory", lambda name: inventory_node(run.tx, name), lambda: self._stock)
 
     @cached_property
     def _stock(self) -> Pool:
         return Pool(inventory(self._run.tx))
-
-    def used(self, key: str) -> Counter[str]:
-        if key not in self._used:
-            self._used[key] = claimed(self._run.tx, key)
-        return self._used[key]
 
     def choose(
         self,
@@ -95,20 +90,22 @@ class Chooser:
         start: int = 0,
     ) -> Chosen | None:
         stored = list(self._stored(path, sources))
+        held = {part.record.uses for part in self._run.at(path)}
         for source, node, choice in stored:
-            is_settled = self._is_frozen or self._run.stack.failure or choice["ask"] == ask.digest
+            is_same = choice["ask"] == ask.digest and source.key(node.id) in held
+            is_settled = self._is_frozen or self._run.stack.failure or is_same
             is_whole = self._is_frozen or node.machine or not ask.needs_machine
             if is_settled and is_whole and not objection(source, node.id):
                 return Chosen(source, node, choice, is_new=False)
         if self._is_frozen:
             return None
         for part in self._run.at(path):
-            self.used(part.record.uses).subtract(part.record.claims)
+            self.ledger.release(part.record.uses, part.record.claims)
         for source, node, choice in stored:
             # A selected node's demand is that of its relationships, which hold their own claims by now.
             again = ask if ask.shape.source else ask._replace(demand={})
             if self._search(again, source, Pool([node]), objection, 0)[0]:
-                return Chosen(source, node, choice | {"ask": ask.digest}, is_new=bool(again.demand))
+                return Chosen(source, node, choice | {"ask": ask.digest}, is_new=again is ask)
         reasons: list[str] = []
         for source in sources:
             found, lost = self._search(ask, source, source.pool(), objection, start)
@@ -138,6 +135,8 @@ class Chooser:
     def _search(
         self, ask: Ask, source: Source, pool: Pool, objection: Callable[[Source, str], str], start: int
     ) -> tuple[InventoryNode | None, list[str]]:
+        if not pool.nodes:
+            return None, []
         if ask.pinned:
             if not (named := source.get(ask.pinned)):
                 return None, [f'the inventory has no "{ask.pinned}"']
@@ -157,48 +156,34 @@ class Chooser:
                 rule_out(f"{describe(clause)} does not hold", ~passing)
         if ask.needs_machine:
             rule_out("it is bound to no machine", ~pool.bound)
-        demands = []
         for reading, wanted in ask.demand.items():
-            column, reason = pool.column(reading), f"it has too little {reading.name} left"
-            rule_out(reason, ~(column.passing("greater_or_equal", wanted) or 0))
-            demands.append((reading, column.amounts, wanted, reason))
+            rule_out(too_little(reading), ~(pool.column(reading).passing("greater_or_equal", wanted) or 0))
+        full = self.ledger.full.setdefault((pool, ask.shape.capability, *ask.demand.items()), {})
+        for reason, mask in full.items():
+            rule_out(reason, mask)
 
         def object_to(index: int) -> str:
-            node = pool.nodes[index]
-            used = self.used(source.key(node.id))
-            name = capability_of(node, ask.shape.capability)
-            for reading, amounts, wanted, reason in demands if used else ():
-                held = used.get(f"{name or capability_of(node, reading.capability)}.{reading.name}", 0)
-                if held + wanted > (amounts[index] or 0) * (1 + 1e-12):
-                    return reason
-            if (
-                name
-                and (most := node.capabilities[name].occurrences) is not None
-                and used[f"{name}."] >= most
-            ):
-                return f"its {name} takes no more relationships"
+            key = source.key((node := pool.nodes[index]).id)
+            if reason := self.ledger.lack(key, node, ask.shape.capability, ask.demand):
+                full[reason] = full.get(reason, 0) | 1 << index
+                return reason
             for clause, reason, readings in slow:
                 self._count_try()
-                row = {one: self._value(one, node, used, pool.column(one).values[index]) for one in readings}
-                if not _holds(clause, {one: value for one, value in row.items() if value is not None}):
+                row = {
+                    one: value for one in readings if (value := pool.column(one).values[index]) is not None
+                }
+                row |= {
+                    one: self.ledger.unclaimed(key, node, one, row[one]) for one in row if one.is_unclaimed
+                }
+                if not _holds(clause, row):
                     return reason
             return objection(source, node.id)
 
-        index, others = pool.first(alive, object_to, start % max(len(pool.nodes), 1))
+        index, others = pool.first(alive, object_to, start % len(pool.nodes))
         for reason, mask in others.items():
             lost[reason] = lost.get(reason, 0) | mask
         reasons = [f"not {pool.names(mask)}: {reason}" for reason, mask in lost.items() if mask]
         return None if index is None else pool.nodes[index], reasons
-
-    def _value(self, reading: Reading, node: InventoryNode, used: Counter[str], total: Any) -> Any:
-        if not reading.is_unclaimed or amount(total) is None:
-            return total
-        held = used[f"{capability_of(node, reading.capability)}.{reading.name}"]
-        return (
-            Ordered(total.text, float(total.rank) - held, total.parse)
-            if isinstance(total, Ordered)
-            else total - held
-        )
 
     def _count_try(self) -> None:
         self._tries += 1

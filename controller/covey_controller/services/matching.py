@@ -8,7 +8,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from fractions import Fraction
 from functools import reduce
-from itertools import accumulate, islice
+from itertools import accumulate
 from operator import or_
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ from covey_formats.tosca.evaluation import has_call, spell
 from covey_formats.tosca.given import typed
 from covey_formats.tosca.model import Call, Ordered, Schema, Type
 
-_BLOCK = 256
+_BLOCK = 128
 _NAMED = 8
 _SIGNS = {
     "equal": "=",
@@ -169,8 +169,11 @@ class Pool:
                 yield index
 
     def names(self, mask: int) -> str:
-        named = [self.nodes[index].id for index in islice(self.members(mask), _NAMED)]
-        more = mask.bit_count() - len(named)
+        named: list[str] = []
+        while mask and len(named) < _NAMED:
+            named.append(self.nodes[(mask & -mask).bit_length() - 1].id)
+            mask &= mask - 1
+        more = mask.bit_count()
         return ", ".join(named) + (f" and {more} more" if more else "")
 
     def first(
@@ -193,8 +196,7 @@ class Pool:
 class _Column:
     def __init__(self, values: list[Any]) -> None:
         self.values = values
-        self.amounts = list(map(amount, values))
-        ranked = sorted((one, index) for index, one in enumerate(self.amounts) if one is not None)
+        ranked = sorted((one, index) for index, one in enumerate(map(amount, values)) if one is not None)
         self._ranks, self._order = [one for one, _ in ranked], [index for _, index in ranked]
         blocks = (_mask(self._order[start : start + _BLOCK]) for start in range(0, len(ranked), _BLOCK))
         self._below = list(accumulate(blocks, or_, initial=0))
@@ -211,14 +213,15 @@ class _Column:
             return self._equal[bound]
         if (rank := amount(bound)) is None:
             return None
-        less, most = (self._lowest(find(self._ranks, rank)) for find in (bisect_left, bisect_right))
-        return {
-            "less_than": less,
-            "less_or_equal": most,
-            "equal": most & ~less,
-            "greater_or_equal": self._below[-1] & ~less,
-            "greater_than": self._below[-1] & ~most,
+        left, right, end = bisect_left(self._ranks, rank), bisect_right(self._ranks, rank), len(self._ranks)
+        low, high = {
+            "less_than": (0, left),
+            "less_or_equal": (0, right),
+            "equal": (left, right),
+            "greater_or_equal": (left, end),
+            "greater_than": (right, end),
         }[name]
+        return (self._below[-1] if high == end else self._lowest(high)) & ~self._lowest(low)
 
     def _lowest(self, count: int) -> int:
         return self._below[count // _BLOCK] | _mask(self._order[count - count % _BLOCK : count])

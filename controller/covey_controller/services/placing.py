@@ -22,6 +22,7 @@ from covey_controller.services.graph import (
     roles,
     runs_on,
 )
+from covey_controller.services.ledger import claims_on
 from covey_controller.services.matching import Pool, Reading, Shape, amount, capability_of
 from covey_core.errors import Invalid, Refused
 from covey_core.records import InventoryNode
@@ -65,8 +66,8 @@ class Placer:
         holders[chosen.node.id] = vertex
         vertex.choice = chosen.choice
         if chosen.is_new:
-            self._set_aside[vertex] = Counter(_claims(chosen.node, "", demand))
-            self._chooser.used(chosen.node.id).update(self._set_aside[vertex])
+            self._set_aside[vertex] = Counter(claims_on(chosen.node, "", demand))
+            self._chooser.ledger.take(chosen.node.id, self._set_aside[vertex])
         return chosen.node
 
     def count(self, source: Vertex, requirement: Requirement) -> int:
@@ -135,10 +136,10 @@ class Placer:
         else:
             self._join(edge, self._topology.vertices[chosen.node.id], shape)
             self._needed.setdefault((scope, source.entity.name), set()).add(edge.target.entity.name)
-        edge.choice, edge.claims = chosen.choice, _claims(chosen.node, shape.capability, ask.demand)
+        edge.choice, edge.claims = chosen.choice, claims_on(chosen.node, shape.capability, ask.demand)
         edge.uses = self._key(edge.target)
         if chosen.is_new:
-            self._chooser.used(edge.uses).update(edge.claims)
+            self._chooser.ledger.take(edge.uses, edge.claims)
         return True
 
     def _holders(self, scope: Scope, name: str) -> dict[str, Vertex]:
@@ -154,9 +155,9 @@ class Placer:
 
     def _release(self, target: Vertex, capability: str, demand: dict[Reading, float]) -> None:
         if target.stock and (aside := self._set_aside.get(target)):
-            freed = aside & Counter(_claims(target.stock, capability, demand))
+            freed = aside & Counter(claims_on(target.stock, capability, demand))
             aside.subtract(freed)
-            self._chooser.used(target.stock.id).subtract(freed)
+            self._chooser.ledger.release(target.stock.id, freed)
 
     def _join(self, edge: Edge, target: Vertex, shape: Shape) -> None:
         edge.target = target
@@ -304,12 +305,6 @@ class Placer:
         name = capability_of(stock, shape.capability)
         offered = {name: shape.offered} if name and shape.offered else {}
         return shape.node or Type("node", f"AnyWith_{name}", capabilities=offered, compatibility=True)
-
-
-def _claims(node: InventoryNode, capability: str, demand: dict[Reading, float]) -> dict[str, float]:
-    claims = {f"{capability_of(node, one.capability)}.{one.name}": wanted for one, wanted in demand.items()}
-    name = capability_of(node, capability)
-    return claims | ({f"{name}.": 1} if name and node.capabilities[name].occurrences is not None else {})
 
 
 def _attaches(requirement: Requirement) -> bool:
