@@ -70,11 +70,33 @@ def test_a_failed_deployment_takes_down_what_it_began(world):
     assert world.status().startswith("ROLLBACK_COMPLETE") and not world.records.count(Machine)
 
 
-def test_what_is_renamed_goes_before_its_successor_takes_its_place(world):
-    world.deploy({"old": app(), "db": app(), "web": app(peers=["db"]), "host": HOST})
-    ran = world.deploy({"new": app(), "db": app(), "web": app(peers=["new"]), "host": HOST})
-    assert ran[:3] == ["old stop", "old delete", "new create"]
+def test_what_is_renamed_is_stopped_first_and_its_data_is_never_deleted(world):
+    def nodes(name):
+        return {name: app(), "web": app(peers=[name]), "host": HOST}
+
+    world.deploy(nodes("old"))
+    world.result = failing("new start")
+    assert not [one for one in world.deploy(nodes("new")) if one.endswith("delete")]
+    assert world.status().startswith("ROLLBACK_COMPLETE") and "old start" in world.ran
+    world.result = failing()
+    ran = world.deploy(nodes("new"))
+    assert ran[:2] == ["old stop", "new create"] and "old delete" not in ran
     assert ran.index("web:peer remove_target") < ran.index("web:peer add_target")
+    assert "new delete" in world.remove()
+
+
+def test_what_is_dropped_is_deleted_only_once_the_change_has_succeeded(world):
+    def nodes(name):
+        return {name: app(**operation("delete", inputs={"folder": name})), "host": HOST}
+
+    world.deploy(nodes("old"))
+    assert world.deploy(nodes("new")) == [
+        "old stop",
+        "new create",
+        "new configure",
+        "new start",
+        "old delete",
+    ]
 
 
 def test_a_failed_removal_from_a_borrowed_machine_is_told_and_can_be_forced(world):

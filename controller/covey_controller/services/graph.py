@@ -10,7 +10,7 @@ from covey_core.stacks.parts import Part
 from covey_formats.tosca.closure import path_of
 from covey_formats.tosca.gathering import check_deployable, service_of
 from covey_formats.tosca.inventory import numbered
-from covey_formats.tosca.model import Entity, Node, Operation, Requirement, Type
+from covey_formats.tosca.model import Entity, Node, Operation, Requirement, Schema, Type
 
 ON_TARGET = "pre_configure_target", "post_configure_target", "add_source", "remove_source"
 """A relationship's other operations run where its source is."""
@@ -111,3 +111,20 @@ def has_work(node: Node) -> bool:
 def runs_on(name: str, operation: Operation) -> str:
     """For a relationship's operation: SOURCE, TARGET or ORCHESTRATOR."""
     return operation.host or ("TARGET" if name in ON_TARGET else "SOURCE")
+
+
+def entity_of(thing: Thing) -> Entity | None:
+    return thing.vertex.entity.capabilities.get(thing.name) if isinstance(thing, Port) else thing.entity
+
+
+def schema_of(thing: Thing, name: str) -> Schema | None:
+    entity = entity_of(thing)
+    return schema_in(entity.type if entity else None, name)
+
+
+def schema_in(kind: Type | None, name: str) -> Schema | None:
+    return (kind.attributes.get(name) or kind.properties.get(name)) if kind else None
+
+
+def owner_of(thing: Thing) -> Vertex | Edge:
+    return thing.vertex if isinstance(thing, Port) else thing

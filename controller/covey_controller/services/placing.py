@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from covey_controller.services.choosing import Ask, Chooser, Source, conjuncts
-from covey_controller.services.functions import LATER_ON, Circular, Place, reading
+from covey_controller.services.functions import LATER_ON, Circular
 from covey_controller.services.graph import (
     Edge,
     Port,
@@ -24,6 +24,7 @@ from covey_controller.services.graph import (
 )
 from covey_controller.services.ledger import claims_on
 from covey_controller.services.matching import Pool, Reading, Shape, amount, capability_of
+from covey_controller.services.paths import Place, reading
 from covey_core.errors import Invalid, Refused
 from covey_core.records import InventoryNode
 from covey_formats.tosca.evaluation import has_call, plain

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from math import inf
 
-from covey_controller.services.functions import Place, Reader
+from covey_controller.services.functions import Reader
 from covey_controller.services.graph import Scope, Vertex, roles
 from covey_controller.services.jobs import find_member
+from covey_controller.services.paths import Place
 from covey_controller.services.topology import Topology
 from covey_core.errors import NotFound, Refused, suggest
 from covey_formats.tosca.evaluation import has_call

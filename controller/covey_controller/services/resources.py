@@ -1,7 +1,6 @@
 """Asks the convergence for what stands for each instance: its record, and any machine or volume."""
 
 from collections.abc import Iterable
-from math import ceil
 from typing import Any
 
 from covey_controller.services.functions import is_secret
@@ -13,24 +12,21 @@ from covey_controller.services.graph import (
     has_work,
     implemented,
     is_charm,
-    is_hosting,
     roles,
     runs_on,
 )
-from covey_controller.services.matching import amount
+from covey_controller.services.infrastructure import known, machine_for, public_ports, volume_for
 from covey_controller.services.topology import Topology
-from covey_core import limits
-from covey_core.errors import Invalid, Refused
+from covey_core.errors import Refused
 from covey_core.stacks import settings
 from covey_core.stacks.behaviours.servers import HOST, MACHINE
 from covey_core.stacks.behaviours.volumes import ATTACHMENT, VOLUME
 from covey_core.stacks.parts import LATER, Part
 from covey_core.stacks.services import NODE, RELATIONSHIP
-from covey_formats.tosca.evaluation import as_text, has_call, plain
+from covey_formats.tosca.evaluation import plain
 from covey_formats.tosca.model import Operation
 
 _ORCHESTRATOR = ":machine"
-_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 _NOT_PROVIDED = {
     *(
         f"tosca.nodes.{name}"
@@ -42,13 +38,14 @@ _NOT_PROVIDED = {
 
 class Resources:
     def __init__(self, topology: Topology) -> None:
-        self._topology, self._run = topology, topology.run
+        self._topology, self._run, self._design = topology, topology.run, topology.design
         self.machines: dict[str, Part] = {}
         self._ports: dict[Vertex, list[str]] = {}
 
     def want(self, order: list[Vertex]) -> None:
         for vertex in order:
-            self._note_ports(vertex)
+            with self._topology.at(vertex.path):
+                self._ports.setdefault(self._root(vertex), []).extend(public_ports(self._design, vertex))
         for vertex in order:
             with self._topology.at(vertex.path):
                 self._want_vertex(vertex)
@@ -71,7 +68,11 @@ class Resources:
         """The machine that an operation runs on. Nothing ever runs on the controller."""
         where = operation.host if isinstance(owner, Vertex) else runs_on(name, operation)
         vertex = (
-            owner if isinstance(owner, Vertex) else owner.source if where != "TARGET" else self._target(owner)
+            owner
+            if isinstance(owner, Vertex)
+            else owner.source
+            if where != "TARGET"
+            else self._topology.target_of(owner)
         )
         if where != "ORCHESTRATOR" and vertex.site:
             return vertex.site
@@ -93,16 +94,8 @@ class Resources:
             if value and is_secret(name) and isinstance(value, str | dict) and value != LATER:
                 self._run.hide(value.get("token", value) if isinstance(value, dict) else value)
 
-    def host_of(self, vertex: Vertex) -> Vertex | None:
-        return next(
-            (self._target(e) for e in self._topology.edges(vertex) if is_hosting(e.requirement)), None
-        )
-
-    def _target(self, edge: Edge) -> Vertex:
-        return self._topology.real(Port(edge.target, edge.capability)).vertex
-
     def _root(self, vertex: Vertex) -> Vertex:
-        while not vertex.stock and (host := self.host_of(vertex)):
+        while not vertex.stock and (host := self._topology.host_of(vertex)):
             vertex = host
         return vertex
 
@@ -111,7 +104,7 @@ class Resources:
         return min(parts, key=lambda part: part.record.proven != bool(self._run.stack.failure), default=None)
 
     def _want_vertex(self, vertex: Vertex) -> None:
-        node, stock, host = vertex.entity, vertex.stock, self.host_of(vertex)
+        node, stock, host = vertex.entity, vertex.stock, self._topology.host_of(vertex)
         properties: dict[str, Any] = {}
         is_own = not stock and not node.substituted
         kinds = roles(node.type) if is_own else frozenset()
@@ -126,19 +119,27 @@ class Resources:
         elif "Compute" in kinds:
             if host:
                 raise Refused("a Compute node is a machine of the cloud, and cannot have a host")
-            vertex.site = self._own_machine(vertex)
+            asked = machine_for(self._design, vertex) | {"ports": sorted(set(self._ports[vertex]))}
+            vertex.site = self._machine(f"{vertex.path}:machine", MACHINE, asked)
+            if self._design.read(Port(vertex, "host"), "cpu_frequency"):
+                vertex.site.remark("no cloud takes a cpu_frequency, so that is not applied")
             properties = {"(host)": vertex.site.id}
         elif host and not is_charm(node):
             vertex.site, properties = host.site, {"(host)": _identity(host)}
         if "BlockStorage" in kinds:
-            vertex.helpers.append(self._volume(vertex))
+            size = volume_for(self._design, vertex)
+            vertex.helpers.append(self._run.want(f"{vertex.path}:volume", "", VOLUME, size, (), False))
         elif is_own and not has_work(node) and "Compute" not in kinds:
             for name in filter(_NOT_PROVIDED.__contains__, node.type.lineage()):
                 raise Refused(
                     f"Covey makes no {name}; give it operations, or the directive select or substitute"
                 )
         for edge in self._topology.edges(vertex):
-            if "AttachesTo" in roles(edge.entity.type) and not edge.is_mapped and self._target(edge).helpers:
+            if (
+                "AttachesTo" in roles(edge.entity.type)
+                and not edge.is_mapped
+                and self._topology.target_of(edge).helpers
+            ):
                 vertex.helpers.append(self._attachment(edge))
         operations = list(implemented(node)) if is_own else []
         operations += [("create", Operation())] * (is_own and has_work(node) and not operations)
@@ -176,75 +177,23 @@ class Resources:
         one.part.amend(remarks=tuple(one.choice.get("reasons", ())))
 
     def _properties(self, thing: Thing, names: Iterable[str]) -> dict[str, Any]:
-        found = {name: plain(self._topology.design.read(thing, name), LATER) for name in names}
+        found = {name: plain(self._design.read(thing, name), LATER) for name in names}
         self.hide(found)
         return {name: value for name, value in found.items() if value is not None}
 
-    def _known(self, thing: Thing, name: str) -> Any:
-        if has_call(value := self._topology.design.read(thing, name)):
-            raise Invalid(f'its "{name}" must be known at the start, so it cannot come from an attribute')
-        return value
-
-    def _machine(self, path: str, type: str, properties: dict[str, Any]) -> Part:
-        self.machines[path] = self._run.want(path, "", type, properties, (), retained=False)
-        return self.machines[path]
-
-    def _own_machine(self, vertex: Vertex) -> Part:
-        host, system = Port(vertex, "host"), Port(vertex, "os")
-        sizes = {
-            "cores": ("num_cpus", 1),
-            "mem": ("mem_size", limits.MIB),
-            "root-disk": ("disk_size", limits.MIB),
-        }
-        size: dict[str, Any] = {
-            key: ceil(value / unit)
-            for key, (name, unit) in sizes.items()
-            if (value := amount(self._known(host, name)))
-        }
-        kind, architecture, distribution, version = (
-            as_text(self._known(system, name)).lower()
-            for name in ("type", "architecture", "distribution", "version")
-        )
-        if kind not in ("", "linux"):
-            raise Refused(f'Covey\'s machines run Linux, not "{kind}"')
-        size |= {"arch": _ARCHITECTURES.get(architecture, architecture)} if architecture else {}
-        images = (
-            one.file for one in vertex.entity.artifacts.values() if one.type and "Image" in roles(one.type)
-        )
-        image = next(images, f"{distribution}@{version}" if distribution and version else distribution)
-        ports = sorted(set(self._ports.get(vertex, ())))
-        properties = {"image": image or settings.DEFAULT, "size": size, "ports": ports}
-        part = self._machine(f"{vertex.path}:machine", MACHINE, properties)
-        if self._known(host, "cpu_frequency"):
-            part.remark("no cloud takes a cpu_frequency, so that is not applied")
-        return part
-
-    def _note_ports(self, vertex: Vertex) -> None:
-        for name, capability in vertex.entity.capabilities.items() if not vertex.stock else ():
-            if "Public" in roles(capability.type):
-                with self._topology.at(vertex.path):
-                    port, protocol = (self._known(Port(vertex, name), key) for key in ("port", "protocol"))
-                opening = f"{port}/{'udp' if protocol == 'udp' else 'tcp'}"
-                self._ports.setdefault(self._root(vertex), []).extend([opening] * bool(port))
-
-    def _volume(self, vertex: Vertex) -> Part:
-        for name in filter(lambda name: self._known(vertex, name), ("volume_id", "snapshot_id")):
-            raise Refused(f"{name} is not supported, since a stack uses only the volumes that it has made")
-        if not (size := amount(self._known(vertex, "size"))):
-            raise Invalid("a volume needs a size")
-        return self._run.want(
-            f"{vertex.path}:volume", "", VOLUME, {"size": ceil(size / 2**30)}, (), retained=False
-        )
-
     def _attachment(self, edge: Edge) -> Part:
-        volume, machine = self._target(edge).helpers[0], edge.source.site
+        volume, machine = self._topology.target_of(edge).helpers[0], edge.source.site
         if not machine:
             raise Refused(f"{edge.requirement.name} attaches a volume, and the node has no machine")
-        where = self._known(edge, "location") or self._known(edge, "device")
+        where = known(self._design, edge, "location") or known(self._design, edge, "device")
         properties = {"volume_id": volume.id, "instance_uuid": machine.id, "mountpoint": where}
         return self._run.want(
             f"{edge.path}:mount", "", ATTACHMENT, properties, (volume.id, machine.id), False
         )
+
+    def _machine(self, path: str, type: str, properties: dict[str, Any]) -> Part:
+        self.machines[path] = self._run.want(path, "", type, properties, (), retained=False)
+        return self.machines[path]
 
 
 def _identity(vertex: Vertex) -> str:

@@ -8,9 +8,10 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from covey_controller.services.functions import Place, Reader
+from covey_controller.services.functions import Reader
 from covey_controller.services.graph import Edge, Scope, Vertex
 from covey_controller.services.jobs import Task, find_member
+from covey_controller.services.paths import Place
 from covey_controller.services.policies import bounds, holds, targets_of
 from covey_controller.services.walk import ServiceWalk
 from covey_core import limits
@@ -292,9 +293,7 @@ class Player:
             if "create" in (done := one.part.data.get("done", {})):
                 done["create"], one.part.data["state"] = ("(to be healed)", 0), "error"
             inner = self._topology.inner(one)
-            vertices += [
-                edge.source for edge in one.incoming if self._walk.resources.host_of(edge.source) is one
-            ]
+            vertices += [edge.source for edge in one.incoming if self._topology.host_of(edge.source) is one]
             vertices += (
                 [each for each in self._topology.vertices.values() if each.scope is inner] if inner else []
             )

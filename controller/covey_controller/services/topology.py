@@ -7,8 +7,9 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from covey_controller.services.functions import Circular, Place, Reader, is_secret
+from covey_controller.services.functions import Circular, Reader, is_secret
 from covey_controller.services.graph import Edge, Port, Scope, Vertex, is_hosting, roles
+from covey_controller.services.paths import Place
 from covey_controller.services.placing import Placer
 from covey_core import limits
 from covey_core.errors import CoveyError, Invalid, NotFound, Refused, suggest
@@ -173,6 +174,12 @@ class Topology:
         if not inner or not (to := inner.mapped("capabilities", port.name)):
             return port
         return next((self.real(Port(one, to[1])) for one in self.instances(inner, to[0])), port)
+
+    def target_of(self, edge: Edge) -> Vertex:
+        return self.real(Port(edge.target, edge.capability)).vertex
+
+    def host_of(self, vertex: Vertex) -> Vertex | None:
+        return next((self.target_of(one) for one in self.edges(vertex) if is_hosting(one.requirement)), None)
 
     def find(self, path: str) -> list[Vertex]:
         """All the instances of NODE, or just NODE.INDEX."""

@@ -4,9 +4,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from covey_controller.services.functions import Place, Reader, is_secret
+from covey_controller.services.functions import Reader, is_secret
 from covey_controller.services.graph import Scope
 from covey_controller.services.lifecycle import Lifecycle
+from covey_controller.services.paths import Place
 from covey_controller.services.policies import check_policies
 from covey_controller.services.resources import Resources
 from covey_controller.services.topology import Topology

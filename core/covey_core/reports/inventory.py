@@ -12,7 +12,7 @@ from covey_core.records.services import Capability
 from covey_core.state import Records
 
 MACHINE_PREFIX = "machine-"
-_ARCHITECTURES = {"amd64": "x86_64", "arm64": "aarch64"}
+ARCHITECTURES = {"amd64": "x86_64", "arm64": "aarch64"}
 _DIGITS = re.compile(r"\d+")
 
 
@@ -94,7 +94,7 @@ def facts_of(machine: Machine) -> dict[str, dict[str, Any]]:
         found["endpoint"] = {"ip_address": instance.address}
         found["os"] = {
             "type": "linux",
-            "architecture": _ARCHITECTURES.get(instance.arch, instance.arch),
+            "architecture": ARCHITECTURES.get(instance.arch, instance.arch),
             "distribution": instance.base.name,
             "version": instance.base.channel,
         }

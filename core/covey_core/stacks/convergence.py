@@ -155,6 +155,9 @@ class Convergence:
             if (sha256 := one.id.partition("/file/")[2]) and sha256 not in used:
                 self.tx.drop(StackData, one.id)
 
+    def get(self, reference: str) -> Part | None:
+        return self._parts.get(reference)
+
     def has(self, reference: str) -> bool:
         return reference in self._parts
 

@@ -26,6 +26,7 @@ def start(part: Part, machine: str, script: Script, seconds: float = 0) -> None:
 
 
 def cancel(part: Part) -> None:
+    part.data.pop("running", None)
     finish_task(part.tx, part.data.pop("task", ""), "cancelled", "its stack has changed")
 
 

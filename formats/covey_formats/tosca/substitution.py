@@ -59,10 +59,16 @@ class _Mappings:
     def _value(self, entry: Entry, outer: Schema | None, is_property: bool) -> None:
         simple, service, path = self._document.simple, self._service, self._path(entry)
         if not path or (simple and len(path) == 1 and not self._written(entry).is_list):
-            return  # the Simple Profile allows a constant
+            if path and path[0].text() not in (service.inputs if is_property else service.outputs):
+                service.unmet.append(entry.needs("a constant in a mapping"))
+            return
         if len(path) > 1:  # straight to a node's value, as before 1.3
             arguments = [read_data(self._document, step) for step in path]
             inner = self._follow(Call("get_attribute", arguments, entry, simple=simple), [])
+            if is_property:
+                service.unmet.append(
+                    entry.needs("the mapping of a property to a node's, rather than to an input")
+                )
         elif is_property:
             inner = find(path[0], "input", service.inputs)
             self.fed.add(path[0].text())

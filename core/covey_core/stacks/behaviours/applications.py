@@ -13,7 +13,7 @@ from covey_core.specs import CharmQuery, Deployment, Refresh
 from covey_core.stacks.behaviours.servers import SERVERS, wait_for
 from covey_core.stacks.parts import Behaviour, Part, Pending, behaviour
 
-APPLICATION = "Covey::Application"
+APPLICATION, RELATION = "Covey::Application", "Covey::Relation"
 
 
 class CharmNeeded(Refused):
@@ -137,7 +137,7 @@ class Charm(Behaviour):
         return [instance.address if instance else part.later("its machines") for instance in instances]
 
 
-@behaviour("Covey::Relation")
+@behaviour(RELATION)
 class Integration(Behaviour):
     replaced_by = ("endpoints",)
     is_for_charms = False
