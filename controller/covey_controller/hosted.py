@@ -102,9 +102,10 @@ class HostedModel:
     async def until(self, condition: Callable[[], object]) -> None:
         while True:
             await self.check_here()
+            began = time.perf_counter()
             if condition():
                 return
+            cost = time.perf_counter() - began
             await self._changed.wait()
-            await asyncio.sleep(
-                _WATCH_SPACING_SECONDS
-            )  # a busy model must not pay for a check on every change
+            # A busy model must not pay for a check on every change.
+            await asyncio.sleep(max(_WATCH_SPACING_SECONDS, 10 * cost))

@@ -127,6 +127,7 @@ class Runtime:
             await self.store.open()
             async with self._tasks:
                 self.spawn(self.store.lease.keep(), "lease")
+                self.spawn(self.store.lease.watch(), "watch leases")
                 self.spawn(self.store.commit_forever(), "commit")
                 self.spawn(self.store.pass_pen_forever(), "pen")
                 self.spawn(prune_forever(self), "prune")

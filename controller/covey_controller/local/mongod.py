@@ -70,10 +70,12 @@ class Mongod:
     @property
     def options(self) -> list[str | Path]:
         tls = [f"--{name}={value}" for name, value in {"tlsMode": "requireTLS", **self._tls}.items()]
+        # The first member knows itself by its loopback address until it is renamed.
+        hosts = ",".join(dict.fromkeys(("127.0.0.1", self._host)))
         return [
             *(tls if self._replica else ()),
             *("--dbpath", self._folder / "data", "--keyFile", self.key_file, "--replSet", _SET),
-            *("--bind_ip", self._host, "--port", str(self._uri.port), "--nounixsocket", "--quiet"),
+            *("--bind_ip", hosts, "--port", str(self._uri.port), "--nounixsocket", "--quiet"),
             *("--wiredTigerCacheSizeGB", "1", "--oplogSize", "256"),
             *("--setParameter", "diagnosticDataCollectionEnabled=false"),
             # No client is worth waiting for when stopping.

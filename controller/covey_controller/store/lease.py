@@ -107,12 +107,16 @@ class Lease:
 
     async def keep(self) -> None:
         """It rides out an election in the database. Meanwhile `check` fails, if that takes long."""
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._watch(), name="look at leases")
-            while True:
-                await asyncio.sleep(self._seconds / _BEATS)
-                while not await self._renewed_in_time():
-                    await asyncio.sleep(0.1)
+        while True:
+            await asyncio.sleep(self._seconds / _BEATS)
+            while not await self._renewed_in_time():
+                await asyncio.sleep(0.1)
+
+    async def watch(self) -> None:
+        while True:
+            await asyncio.sleep(self._seconds / _BEATS / (_LOOKS if self.has_company else 2))
+            with suppress(PyMongoError):
+                await self.look()
 
     def check(self) -> None:
         if not self.is_good:
@@ -211,12 +215,6 @@ class Lease:
                 raise
             return False
         return True
-
-    async def _watch(self) -> None:
-        while True:
-            await asyncio.sleep(self._seconds / _BEATS / (_LOOKS if self.has_company else 2))
-            with suppress(PyMongoError):
-                await self.look()
 
     async def _revoke(self, which: Document) -> bool:
         if lease := await self._database.leases.find_one_and_update(which, {"$set": {"holder": ""}}):
