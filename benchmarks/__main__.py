@@ -3,7 +3,7 @@ import os
 import sys
 import tempfile
 
-from benchmarks import commands, features, hooks, lxd, machines, moves, offers, stacks, tosca
+from benchmarks import commands, features, hooks, lxd, machines, moves, offers, scale, stacks, tosca
 from benchmarks.harness import CONTROLLER, COVEY, missed, run
 
 BENCHMARKS = {
@@ -28,6 +28,11 @@ BENCHMARKS = {
         moves.backup,
         stacks.stacks,
         tosca.tosca,
+        scale.many_agents,
+        scale.hook_commits,
+        scale.large_model,
+        scale.many_relations,
+        scale.empty_models,
     )
 }
 

@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from math import inf
 from pathlib import Path
 from uuid import uuid4
 
@@ -37,9 +38,9 @@ async def median_of(rounds: int, work: Callable[[], Awaitable[object]]) -> float
     return statistics.median([await timed(work()) for _ in range(rounds)])
 
 
-def report(what: str, value: float, unit: str, *, at_most: float = 0, at_least: float = 0) -> None:
-    goal = f"at most {at_most:g}" if at_most else f"at least {at_least:g}" if at_least else ""
-    if value < at_least or 0 < at_most < value:
+def report(what: str, value: float, unit: str, *, at_most: float = inf, at_least: float = 0) -> None:
+    goal = f"at most {at_most:g}" if at_most < inf else f"at least {at_least:g}" if at_least else ""
+    if not at_least <= value <= at_most:
         missed.append(what)
         goal += "  MISSED"
     print(f"{what:<64}{value:>9.2f} {unit:<3} {goal}", flush=True)

@@ -2,7 +2,6 @@
 
 import asyncio
 import itertools
-import resource
 import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
@@ -10,8 +9,9 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.harness import CONTROLLER, COVEY, EXAMPLES, report, run, timed
-from benchmarks.simulated import simulated_agents
+from benchmarks.simulated import Fleet
 from covey.client import Controller, Model, open_controller
+from covey_core.records import Model as ModelRecord
 
 _TARGET = "bench-target"
 
@@ -47,7 +47,6 @@ async def migration() -> None:
 
 
 async def large_migration() -> None:
-    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     each = []
     for count in (100, 300, 1000):
         async with _two_controllers() as (source, _):
@@ -61,24 +60,17 @@ async def large_migration() -> None:
 
 
 async def _simulate(model: Model, count: int) -> tuple[float, float, float]:
-    async with simulated_agents(model, count) as agents:
+    async with Fleet.of(model.account) as fleet:
+        await fleet.add(model, count)
         for name in "abcde":
             await model.deploy(EXAMPLES / "db", name, units=count, to=list(map(str, range(count))))
         await model.wait()
         rounds = itertools.count(10)
 
         async def probe() -> None:
-            value, behind, done = f"{next(rounds)}m", set(agents), asyncio.Event()
-
-            def seen(agent: object, config: dict) -> None:
-                if config.get("update-status-hook-interval") == value:
-                    behind.discard(agent)
-                    done.set() if not behind else None
-
-            for agent in agents:
-                agent.on_config = lambda config, agent=agent: seen(agent, config)
+            value = f"{next(rounds)}m"
             await model.configure(None, {"update-status-hook-interval": value})
-            await done.wait()
+            await fleet.until(lambda agent: value in agent.view.only(ModelRecord).config.values())
 
         return await _move(model, probe)
 

@@ -8,7 +8,8 @@ import grpc
 import msgspec
 import tenacity
 
-from covey_agent.identity import connect
+from covey_agent.identity import connect, term
+from covey_core.certificates import Term
 from covey_core.cloud import AgentConfig
 from covey_core.errors import CoveyError, TimedOut, Unavailable
 from covey_proto import agent_pb2 as pb
@@ -40,13 +41,14 @@ class Calls:
 
     def __init__(self, config: Callable[[], AgentConfig]) -> None:
         self._config = config
-        self._open: tuple[AgentConfig, Any] | None = None
+        self._open: tuple[tuple[AgentConfig, Term], Any] | None = None
 
     @property
     def _stub(self) -> Any:
-        """For the controller of the moment. The last one's connection closes once it is idle."""
-        if not self._open or self._open[0] is not self._config():
-            self._open = self._config(), AgentStub(connect(self._config()))
+        """For the controller and certificate of the moment. The last connection closes once it is idle."""
+        way = self._config(), term(self._config())
+        if not self._open or self._open[0] != way:
+            self._open = way, AgentStub(connect(self._config()))
         return self._open[1]
 
     async def fetch_file(self, sha256: str, file: IO[bytes]) -> None:

@@ -8,10 +8,11 @@ from typing import Any
 
 import msgspec
 
-from covey_agent.identity import connect
+from covey_agent.identity import connect, keep_fresh
 from covey_agent.lines import Line, Lines
 from covey_core.cloud import AgentConfig
-from covey_core.commands.leadership import HEARTBEAT_SECONDS, PROMISE_SECONDS, TENURE_SECONDS
+from covey_core.commands.leadership import PROMISE_SECONDS, TENURE_SECONDS, heartbeat_seconds
+from covey_core.errors import CoveyError
 from covey_core.hook_commit import HookCommit
 from covey_core.routes import Bearings, Route
 from covey_core.state import Records
@@ -29,6 +30,7 @@ class Link:
     def __init__(self, config: AgentConfig) -> None:
         self.view = Records()
         self.revision = 0
+        self.takes_logs = False
         self.on_change: Callable[[], None] = lambda: None
         self.on_tunnel: Callable[[str], None] = lambda id: None
         self.lines = Lines(config, self._converse)
@@ -39,6 +41,7 @@ class Link:
         self._activity = pb.Activity()
         self._heard_until = 0.0
         self._echoed = asyncio.Event()
+        self._appointed = asyncio.Event()
 
     def report(self, activity: pb.Activity) -> None:
         self._activity = activity
@@ -53,13 +56,19 @@ class Link:
 
     async def commit(self, commit: HookCommit) -> str:
         """Sends it until it is answered. Returns the rejection, if any, with the view brought up to date."""
-        message, verdict = pb.FromAgent(commit=msgspec.json.encode(commit)), asyncio.Future[str]()
-        self._unanswered[commit.id] = message, verdict
+        return await self._ask(commit.id, pb.FromAgent(commit=msgspec.json.encode(commit)))
+
+    async def write_logs(self, batch: pb.LogBatch) -> None:
+        if rejection := await self._ask(batch.id, pb.FromAgent(logs=batch)):
+            raise CoveyError(rejection)
+
+    async def _ask(self, id: str, message: pb.FromAgent) -> str:
+        self._unanswered[id] = _, verdict = message, asyncio.Future[str]()
         self._send(message)
         try:
             return await verdict
         finally:
-            del self._unanswered[commit.id]
+            del self._unanswered[id]
 
     async def until_heard(self) -> None:
         """Returns when the controller has read all that was sent so far."""
@@ -95,6 +104,7 @@ class Link:
                     if first := self._outbox is not outbox:
                         self._take_up(line, outbox)
                         tasks.create_task(self._beat(), name="heartbeat")
+                        tasks.create_task(keep_fresh(lambda: self.lines.config), name="renewal")
                     self._apply(parts, first)
                 raise ConnectionError("the controller ended the stream")
         finally:
@@ -121,17 +131,28 @@ class Link:
     async def _beat(self) -> None:
         while True:
             self._send(pb.FromAgent(heartbeat=pb.Heartbeat(sent=now())))
-            await asyncio.sleep(HEARTBEAT_SECONDS)
+            self._appointed.clear()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(self._pulse()):
+                    await self._appointed.wait()
+
+    def _pulse(self) -> float:
+        return heartbeat_seconds(self.view, self.lines.config.machine)
 
     def _apply(self, parts: list[pb.ToAgent], first: bool) -> None:
+        pulse = self._pulse()
         if parts[0].reset:
             for record in self.view:
                 self.view.drop(type(record), record.id)
         for part in parts:
             for message in part.records:
                 self.view.set(*from_message(message))
+        if self._pulse() < pulse:
+            self._appointed.set()
         last = parts[-1]
         self.revision = last.revision
+        if first:
+            self.takes_logs = last.takes_logs
         for verdict in last.verdicts:
             if (waiting := self._unanswered.get(verdict.commit)) and not waiting[1].done():
                 waiting[1].set_result(verdict.rejection)

@@ -10,6 +10,7 @@ from contextlib import suppress
 import msgspec
 
 from covey_agent.calls import Calls
+from covey_agent.link import Link
 from covey_core import limits
 from covey_core.documents.logs import STATUS_MODULE, LogLine, entity_tag
 from covey_core.errors import CoveyError
@@ -17,13 +18,15 @@ from covey_proto.agent_pb2 import LogBatch
 
 _LINGER_SECONDS = 0.25
 _BATCH_BYTES = 256 * 1024
+_SMALL_BYTES = 8 * 1024
 _LINE_OVERHEAD_BYTES = 120
 
 log = logging.getLogger(__name__)
 
 
 class Logbook:
-    def __init__(self, calls: Calls, machine: str) -> None:
+    def __init__(self, link: Link, calls: Calls, machine: str) -> None:
+        self._link = link
         self._calls = calls
         self._machine = machine
         self._lines: deque[LogLine] = deque()
@@ -70,8 +73,10 @@ class Logbook:
                 await asyncio.wait_for(self._hurry.wait(), _LINGER_SECONDS)
             batch = LogBatch(id=secrets.token_hex(8), lines=msgspec.json.encode(self._take()))
             taken = self._written - len(self._lines)
+            # The few lines of a usual hook are not worth a second connection.
+            by_stream = len(batch.lines) < _SMALL_BYTES and self._link.takes_logs
             try:
-                await self._calls.write_logs(batch)
+                await (self._link if by_stream else self._calls).write_logs(batch)
             except CoveyError as error:
                 log.warning("the controller refused log lines: %s", error)
             async with self._progress:

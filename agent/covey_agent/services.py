@@ -16,7 +16,7 @@ class Services:
         self.link = Link(config)
         self.view = self.link.view
         self.calls = Calls(lambda: self.config)
-        self.logbook = Logbook(self.calls, config.machine)
+        self.logbook = Logbook(self.link, self.calls, config.machine)
         self.mounts = Mounts(self.view)
         self.charm_files: dict[str, CharmFiles] = {}
 

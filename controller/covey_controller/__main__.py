@@ -12,6 +12,7 @@ import uvloop
 from msgspec.structs import replace
 from pymongo.errors import PyMongoError
 
+from covey_controller import logs
 from covey_controller.api.server import Server
 from covey_controller.local import mongod
 from covey_controller.local.node import LocalNode
@@ -19,6 +20,7 @@ from covey_controller.runtime import Runtime
 from covey_controller.settings import Settings
 from covey_controller.store import dump
 from covey_controller.store.database import connect
+from covey_controller.tuning import tune
 from covey_core.errors import CoveyError, Unavailable
 from covey_providers.contract import open_provider
 from covey_system.builds import AGENT_PACKAGES, CONTROLLER_PACKAGES, build_of, run_latest
@@ -97,18 +99,12 @@ def main() -> None:
     run_latest(file.with_name("builds"))
     for packages in (AGENT_PACKAGES, CONTROLLER_PACKAGES):
         build_of(packages)
-    structlog.configure(
-        processors=[
-            structlog.processors.add_log_level,
-            structlog.processors.TimeStamper("iso"),
-            structlog.processors.format_exc_info,
-            structlog.processors.JSONRenderer(),
-        ]
-    )
     try:
-        Settings.load(file)
+        settings = Settings.load(file)
     except (OSError, msgspec.DecodeError) as error:
         sys.exit(f"cannot read the settings in {file}: {getattr(error, 'strerror', error)}")
+    tune()
+    logs.configure(settings.uuid, settings.node)
     try:
         with suppress(asyncio.CancelledError):
             uvloop.run(serve(LocalNode(file)))

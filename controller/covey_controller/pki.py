@@ -12,12 +12,13 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.asymmetric.types import CertificatePublicKeyTypes as PublicKey
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
+from covey_controller import environment
+from covey_core.certificates import CLOCK_SKEW_SECONDS
 from covey_core.errors import Invalid
 from covey_proto.wire import SERVER_NAME
 
-_LIFETIME = timedelta(days=3650)
+_NO_END = datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC)  # as RFC 5280 spells it
 _PEER = "peer"
-_CLOCK_SKEW = timedelta(days=1)
 
 
 Kind = Literal["user", "machine", "peer"]
@@ -41,10 +42,11 @@ class Authority:
     def __init__(self, key: str, certificate: str) -> None:
         self._key = _load_key(key)
         self._subject = x509.load_pem_x509_certificate(certificate.encode()).subject
+        self._lifetime = timedelta(seconds=environment.certificate_seconds())
 
     def issue_server(self) -> KeyPair:
         key = _new_key()
-        builder = _builder(_subject(SERVER_NAME), self._subject, key.public_key())
+        builder = _builder(_subject(SERVER_NAME), self._subject, key.public_key(), self._lifetime)
         builder = builder.add_extension(x509.SubjectAlternativeName([x509.DNSName(SERVER_NAME)]), False)
         builder = builder.add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), False)
         return KeyPair(_key_text(key), _sign(builder, self._key))
@@ -54,13 +56,16 @@ class Authority:
         return KeyPair(_key_text(key), self.certify(key.public_key(), name))
 
     def certify(self, public_key: PublicKey, name: str, model: str = "", peer: bool = False) -> str:
-        builder = _builder(_subject(name, model, _PEER if peer else ""), self._subject, public_key)
+        """A peer's lasts as long as its key is on record, since a move's ticket cannot be renewed."""
+        subject = _subject(name, model, _PEER if peer else "")
+        builder = _builder(subject, self._subject, public_key, None if peer else self._lifetime)
         return _sign(
             builder.add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH]), False), self._key
         )
 
 
 def new_authority(controller: str) -> KeyPair:
+    """It never expires: it is the controller's identity, which every client, agent and backup pins."""
     key, subject = _new_key(), _subject(f"covey {controller}")
     builder = _builder(subject, subject, key.public_key()).add_extension(x509.BasicConstraints(True, 0), True)
     return KeyPair(_key_text(key), _sign(builder, key))
@@ -126,11 +131,12 @@ def _subject(name: str, model: str = "", role: str = "") -> x509.Name:
     return x509.Name([x509.NameAttribute(oid, value) for oid, value in fields.items() if value])
 
 
-def _builder(subject: x509.Name, issuer: x509.Name, key: PublicKey) -> x509.CertificateBuilder:
+def _builder(
+    subject: x509.Name, issuer: x509.Name, key: PublicKey, lifetime: timedelta | None = None
+) -> x509.CertificateBuilder:
     now = datetime.now(UTC)
-    return x509.CertificateBuilder(
-        issuer, subject, key, x509.random_serial_number(), now - _CLOCK_SKEW, now + _LIFETIME
-    )
+    start, end = now - timedelta(seconds=CLOCK_SKEW_SECONDS), now + lifetime if lifetime else _NO_END
+    return x509.CertificateBuilder(issuer, subject, key, x509.random_serial_number(), start, end)
 
 
 def _sign(builder: x509.CertificateBuilder, key: ec.EllipticCurvePrivateKey) -> str:

@@ -58,7 +58,10 @@ from covey_core.records import (
     Model,
     ModelEntry,
     Permit,
+    Receipt,
+    UnitState,
     User,
+    Verdict,
 )
 from covey_core.routes import Bearings, Door, Route, endpoints_of
 from covey_core.state import Change, Record, Records, Transaction
@@ -69,6 +72,7 @@ from covey_system.builds import CONTROLLER_PACKAGES, build_of
 _INSIST_SECONDS = 0.5
 _RECHECK_SECONDS = 0.01
 _ERRAND_POLL_SECONDS = 0.05
+_UNWATCHED = (Receipt, UnitState, Verdict)  # the commonest writes, which call for no work
 _RECONCILERS: tuple[type[Reconciler], ...] = (
     Doorman,
     Storekeeper,
@@ -402,6 +406,6 @@ class Runtime:
         else:
             model.sessions.publish(changes)
         for change in changes:
-            for reconciler in self._reconcilers:
+            for reconciler in self._reconcilers if change.key[0] not in _UNWATCHED else ():
                 reconciler.notice(model, change)
         model.touch()

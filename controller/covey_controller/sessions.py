@@ -7,12 +7,17 @@ agent costs a set of keys, and changes that it never needed to see are merged aw
 import asyncio
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import contextmanager
+from itertools import takewhile
 from typing import NamedTuple
 
 import msgspec
 
+from covey_controller.pacing import Pace
 from covey_controller.store.store import Scope
+from covey_core import limits
+from covey_core.records import Machine
 from covey_core.routes import Route
 from covey_core.state import Change, Key, Query
 from covey_core.view import SHAPING_KINDS, finders, view_queries
@@ -21,6 +26,7 @@ from covey_proto.records import to_message
 
 _MESSAGE_BYTES = 16_384
 _REMEMBERED_CHANGES = 2_000
+_LOG_CREDIT_SECONDS = 8
 
 
 class Tunnel(NamedTuple):
@@ -37,6 +43,8 @@ class Session:
         self.verdicts: list[agent_pb2.Verdict] = []
         self.heartbeat: agent_pb2.Heartbeat | None = None
         self.wake = asyncio.Event()
+        self.room = asyncio.Semaphore(limits.UNANSWERED_PER_AGENT)
+        """Each request holds a place until its answer is sent. With none left, the stream is not read."""
         self.closed = False
         self.sent_revision = 0
         self.idle_revision = -1
@@ -63,8 +71,9 @@ class Session:
     def report(self, activity: agent_pb2.Activity) -> None:
         self.rebooting, self.leaving = activity.rebooting, activity.leaving
         self.idle_revision = activity.idle_at if activity.HasField("idle_at") else -1
-        if (activity.unit, activity.description) != (self.unit, self.activity):
-            self.unit, self.activity, self.since = activity.unit, activity.description, time.time()
+        doing = activity.unit[: limits.STATUS_CHARACTERS], activity.description[: limits.STATUS_CHARACTERS]
+        if doing != (self.unit, self.activity):
+            (self.unit, self.activity), self.since = doing, time.time()
 
 
 class Sessions:
@@ -75,10 +84,13 @@ class Sessions:
         self.rebooting: set[str] = set()
         self.left: set[str] = set()
         self.tunnels: dict[tuple[str, str], Tunnel] = {}
+        self.commit_turns = asyncio.Semaphore(limits.COMMITS_PER_MODEL)
+        self.log_pace = Pace(_LOG_CREDIT_SECONDS)
+        self._on_removal: dict[Callable[[], None], str] = {}
         self._standby = b""
         self._scope = scope
         self._audiences: dict[Query, set[Session]] = {}
-        self._recent: deque[tuple[int, Key, list[Query]]] = deque()
+        self._recent: deque[tuple[int, Key, tuple[Query, ...]]] = deque()
         self._recent_since = scope.revision
 
     def open(self, machine: str, revision: int) -> Session:
@@ -89,10 +101,9 @@ class Sessions:
         self.rebooting.discard(machine)
         self.left.discard(machine)
         queries = view_queries(self._scope.committed, machine)
-        missed = {
-            key for at, key, found_by in self._recent if at > revision and not queries.isdisjoint(found_by)
-        }
         no_gap = 0 < revision <= self._scope.revision and revision >= self._recent_since
+        since = takewhile(lambda change: change[0] > revision, reversed(self._recent)) if no_gap else ()
+        missed = {key for _, key, found_by in since if not queries.isdisjoint(found_by)}
         if no_gap and not any(kind in SHAPING_KINDS for kind, _ in missed):
             session.dirty = missed
             self._subscribe(session, queries)
@@ -112,6 +123,15 @@ class Sessions:
             if session.leaving:
                 self.left.add(session.machine)
 
+    @contextmanager
+    def until_removed(self, machine: str, end: Callable[[], None]) -> Iterator[None]:
+        """For a machine's call outside its stream."""
+        self._on_removal[end] = machine
+        try:
+            yield
+        finally:
+            del self._on_removal[end]
+
     def stand_by(self, route: Route | None) -> None:
         """Has every agent keep a second stream open, to the controller that may take the model over."""
         self._standby = msgspec.json.encode(route) if route else b""
@@ -121,14 +141,22 @@ class Sessions:
 
     def publish(self, changes: list[Change]) -> None:
         for key, old, new in changes:
-            found_by = list({query for record in (old, new) if record for query in finders(record)})
+            found_by = finders(old, new)
             for query in found_by:
                 for session in self._audiences.get(query, ()):
                     session.dirty.add(key)
                     session.wake.set()
-            self._recent.append((self._scope.revision, key, found_by))
+            self._recent.append((self._scope.revision, key, tuple(found_by)))
+            if isinstance(old, Machine) and not new:
+                self._turn_out(old.id)
         while len(self._recent) > _REMEMBERED_CHANGES:
             self._recent_since = self._recent.popleft()[0]
+
+    def _turn_out(self, machine: str) -> None:
+        if session := self.by_machine.get(machine):
+            self.close(session)
+        for end in [end for end, whose in self._on_removal.items() if whose == machine]:
+            end()
 
     def drain(self, session: Session) -> list[agent_pb2.ToAgent]:
         """All that the agent has yet to hear, as of one revision."""
@@ -140,16 +168,19 @@ class Sessions:
                 messages.append(agent_pb2.ToAgent())
                 size = 0
             messages[-1].records.append(record)
-            size += len(record.json) + len(record.id)
-        last = agent_pb2.ToAgent(
-            revision=self._scope.revision,
-            verdicts=session.verdicts,
-            heartbeat=session.heartbeat,
-            tunnels=session.invitations,
-        )
+            size += record.ByteSize()
+        last = messages[-1]
+        last.revision = self._scope.revision
+        for verdict in session.verdicts:
+            last.verdicts.append(verdict)
+            session.room.release()
+        if session.heartbeat:
+            last.heartbeat.sent = session.heartbeat.sent
+        if session.invitations:
+            last.tunnels.extend(session.invitations)
         if session.standby != self._standby:
+            last.takes_logs = True
             last.standby = session.standby = self._standby
-        messages[-1].MergeFrom(last)
         session.dirty, session.reset, session.verdicts, session.heartbeat = set(), False, [], None
         session.invitations = []
         return messages

@@ -20,6 +20,10 @@ async def tunnel(
 ) -> AsyncIterator[AsyncIterator[bytes]]:
     """Gives what the server sends. The agent's handler reads `outgoing`, so nothing is buffered here."""
     sessions, id = model.sessions, secrets.token_hex(16)
+    if sum(to == machine for to, _ in sessions.tunnels) >= limits.TUNNELS_PER_MACHINE:
+        raise Refused(
+            f"machine {machine} already has {limits.TUNNELS_PER_MACHINE} SSH connections; close some"
+        )
     opened = sessions.tunnels[machine, id] = Tunnel(outgoing, asyncio.Future())
     try:
         try:

@@ -92,7 +92,7 @@ class Records:
     def set(self, key: Key, new: Record | None) -> None:
         kind, id = key
         table = self._tables.setdefault(kind, {})
-        if old := table.get(id):
+        if kind.indexes and (old := table.get(id)):
             for query in old.queries():
                 del self._indexes[query][id]
                 if not self._indexes[query]:
@@ -101,7 +101,7 @@ class Records:
             table.pop(id, None)
             return
         table[id] = new
-        for query in new.queries():
+        for query in new.queries() if kind.indexes else ():
             self._indexes.setdefault(query, {})[id] = new
 
 
@@ -126,8 +126,7 @@ class Transaction(Records):
 
     def changes(self) -> list[Change]:
         """The net effect. Writing what was already there is no change, and so wakes nobody."""
-        changes = (Change(key, old, self.get(*key)) for key, old in self._before.items())
-        return [change for change in changes if change.old != change.new]
+        return [Change(key, old, new) for key, old in self._before.items() if (new := self.get(*key)) != old]
 
     def undo(self) -> None:
         for key, old in self._before.items():

@@ -56,9 +56,15 @@ def view_queries(records: Records, machine: str) -> set[Query]:
     return queries
 
 
-def finders(record: Record) -> list[Query]:
-    """Every query that would put this record in a view."""
-    return [(type(record), "id", record.id), *record.queries()]
+def finders(*versions: Record | None) -> set[Query]:
+    """Every query that would put any of these versions of a record in a view."""
+    queries: set[Query] = set()
+    for record in versions:
+        if record:
+            queries.add((type(record), "id", record.id))
+            if record.indexes:
+                queries.update(record.queries())
+    return queries
 
 
 def leader_term(records: Records, unit: Unit) -> int:

@@ -1,6 +1,7 @@
 """Processes that outlive the one that started them."""
 
 import os
+import resource
 import select
 import signal
 import subprocess
@@ -106,6 +107,13 @@ def stop_daemon(pid_file: Path, grace: float = 0) -> None:
         if child.poll() is not None:
             with suppress(ValueError):  # another thread reaped it first
                 _children.remove(child)
+
+
+def allow_open_files() -> int:
+    """Raises this process's limit, which is often 1,024, as far as it may go."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    return most
 
 
 def last_lines(log: Path, count: int = 5) -> str:

@@ -2,6 +2,7 @@ import asyncio
 import uuid
 
 import pytest
+from tests.support.served import serving
 
 from covey_controller.local.mongod import MONGOD, Mongod, new_uri
 from covey_controller.local.ports import free_ports
@@ -24,3 +25,9 @@ async def database(mongo_uri):
     database = connect(mongo_uri, f"test_{uuid.uuid4().hex}")
     async with database.client:
         yield database
+
+
+@pytest.fixture
+async def served(database, tmp_path):
+    async with serving(database, tmp_path) as served:
+        yield served

@@ -12,6 +12,7 @@ import grpc
 import msgspec
 
 from covey.client.home import Account, Home
+from covey_core.certificates import term_of
 from covey_core.errors import CoveyError, TimedOut, Unavailable
 from covey_core.routes import Door, Elsewhere, Moved, Route, endpoints_of, hosts_of
 from covey_proto import client_pb2 as pb
@@ -67,6 +68,7 @@ class Connection:
             )
         self.account = account
         self._reached = False
+        self._renewal = term_of(account.certificate).renewal
         self._turn_to(account.api_endpoints)
 
     def _turn_to(self, addresses: tuple[str, ...]) -> None:
@@ -207,9 +209,9 @@ class Connection:
     ) -> AsyncIterator[T]:
         """With no deadline, keep-alive pings still end a stream whose server has stopped answering."""
         deadline = time.monotonic() + (seconds or float("inf"))
-        await self.reach(CALL_SECONDS)
         patience = 0.0
         while True:
+            await self.reach(CALL_SECONDS)
             try:
                 async for document in method(request, timeout=seconds and deadline - time.monotonic()):
                     request.position, patience = document.position, 0
@@ -220,11 +222,19 @@ class Connection:
                 await self._recover(self._explain(failure, deadline), patience)
 
     async def reach(self, seconds: float = CALL_SECONDS) -> None:
+        if time.time() > self._renewal:
+            from covey.client.joining import renew
+
+            self._renewal = await renew(self.home, self.account)
+            self._turn_to(self.account.api_endpoints)
         if self._reached:
             return
         if not await self._connects(min(seconds, CALL_SECONDS)):
             has_failed = self._channel.get_state() == grpc.ChannelConnectivity.TRANSIENT_FAILURE
-            raise self._unreachable("cannot be reached" if has_failed else "does not answer")
+            how = "cannot be reached" if has_failed else "does not answer"
+            if not self._renewal:
+                how += f" (first at {', '.join(self.account.enrolment_endpoints)}, for a new certificate)"
+            raise self._unreachable(how)
         self._reached = True
 
     async def _connects(self, seconds: float) -> bool:

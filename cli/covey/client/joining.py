@@ -1,7 +1,13 @@
-"""Getting an account on a controller: by a token, or by following a model that has moved there."""
+"""Getting an account on a controller: by a token, or by following a model that has moved there.
 
+Renewing its certificate is the same call.
+"""
+
+import asyncio
 import base64
+import time
 import zlib
+from contextlib import suppress
 
 import grpc
 import msgspec
@@ -10,7 +16,8 @@ from msgspec import Struct
 from covey.client.connection import CALL_SECONDS, Connection, request_id
 from covey.client.home import Account, Home
 from covey_controller import pki
-from covey_core.errors import AlreadyExists, Denied, Invalid, Unavailable
+from covey_core.certificates import term_of
+from covey_core.errors import AlreadyExists, CoveyError, Denied, Invalid, Unavailable
 from covey_core.routes import Moved, Route
 from covey_proto import agent_pb2
 from covey_proto import client_pb2 as pb
@@ -18,6 +25,8 @@ from covey_proto.agent_pb2_grpc import EnrolmentStub
 from covey_proto.wire import error_from, open_channel
 
 _TOKEN_BYTES = 65_536
+_EARLY_RENEWAL_SECONDS = 3
+_RETRY_SECONDS = 60
 
 
 class Invitation(Struct, frozen=True):
@@ -81,6 +90,33 @@ async def follow(home: Home, former: Account, moved: Moved) -> Account:
     return account
 
 
+async def renew(home: Home, account: Account) -> float:
+    """Its key is proof enough, however long ago the certificate expired. Returns when to renew next."""
+    held = term_of(account.certificate)
+    if time.time() < held.renewal:  # another connection has just done it
+        return held.renewal
+    is_valid = time.time() < held.expires
+    route = Route(account.uuid, account.ca_certificate, *account.endpoints)
+    try:
+        if not route.enrolment_addresses:
+            raise Unavailable("this client does not know where to ask")
+        async with asyncio.timeout(_EARLY_RENEWAL_SECONDS if is_valid else None):
+            account.certificate = (await _certified(route, account.name, "", account.key)).certificate
+    except (CoveyError, TimeoutError) as error:
+        if is_valid:
+            return min(time.time() + _RETRY_SECONDS, held.expires)
+        if isinstance(error, Denied):
+            raise Denied(
+                f'permission denied: controller "{account.name}" has disabled, removed or reset '
+                f'user "{account.user}"; ask an administrator'
+            ) from None
+        return 0  # the call that follows says that the controller is away, and what to do
+    with suppress(OSError), home.edit() as known:  # a home may be read-only
+        if (saved := known.accounts.get(account.uuid)) and saved.key == account.key:
+            saved.certificate = account.certificate
+    return term_of(account.certificate).renewal
+
+
 async def _absorb_guest(account: Account, guest_key: str) -> None:
     connection, own = Connection(account), pki.identify(account.certificate.encode()).public_key
     request = pb.ProofRequest(request_id=request_id(), signing_request=pki.signing_request(guest_key, own))
@@ -104,4 +140,6 @@ async def _certified(
             raise error from None
     user = pki.identify(certificate).name
     credentials = route.ca_certificate, certificate.decode(), key
-    return Account(route.controller, name, cloud, user, route.addresses, *credentials, registered=True)
+    account = Account(route.controller, name, cloud, user, route.addresses, *credentials, registered=True)
+    account.enrolment_endpoints = route.enrolment_addresses
+    return account

@@ -3,10 +3,13 @@
 import asyncio
 import hmac
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 
 import msgspec
+import structlog
+from pymongo.errors import PyMongoError
 
+from covey_controller import metrics
 from covey_controller.api.access import (
     agent_or_standby,
     anyone,
@@ -14,11 +17,14 @@ from covey_controller.api.access import (
     machine_agent,
     rpc,
 )
+from covey_controller.api.logs import store_logs
+from covey_controller.api.replies import decode
 from covey_controller.api.stacks import stacks_of
 from covey_controller.calls import Call
 from covey_controller.hosted import HostedModel
 from covey_controller.pki import fingerprint, proven_key
 from covey_controller.sessions import Session
+from covey_core import limits
 from covey_core.cloud import Hardware
 from covey_core.commands import hooks, machines, secrets
 from covey_core.commands.leadership import TENURE_SECONDS
@@ -30,6 +36,8 @@ from covey_core.reports import unit_queries
 from covey_core.secrets import SecretQuery
 from covey_core.state import Transaction
 from covey_proto import agent_pb2 as pb
+
+log = structlog.get_logger()
 
 
 @rpc("Enrolment.Enrol", anyone)
@@ -81,16 +89,33 @@ async def connect(call: Call, messages: AsyncIterator[pb.FromAgent]) -> AsyncIte
 
 
 def _hang_up(call: Call, model: HostedModel, session: Session) -> None:
+    machine = session.machine
+    if not session.closed:
+        log.info("agent disconnected", model=model.uuid, machine=machine)
+        if not model.records.has(Leadership, "machine", machine):  # its heartbeats were far apart
+            model.heard[machine] = time.monotonic()
     model.sessions.close(session)
     if not model.gone:
-        call.runtime.agent_changed(model, session.machine)
+        call.runtime.agent_changed(model, machine)
 
 
 async def _listen(
     call: Call, model: HostedModel, session: Session, messages: AsyncIterator[pb.FromAgent]
 ) -> None:
+    async def begin(work: Callable[..., Awaitable[pb.Verdict | None]], request: object) -> None:
+        """Tasks start in order, so commits queue in order, and share a transaction."""
+        await session.room.acquire()
+        requests.create_task(answer(work, request))
+
+    async def answer(work: Callable[..., Awaitable[pb.Verdict | None]], request: object) -> None:
+        if verdict := await work(call, model, session.machine, request):
+            session.verdicts.append(verdict)
+            session.wake.set()
+        else:
+            session.room.release()
+
     try:
-        async with asyncio.timeout(TENURE_SECONDS) as silence, asyncio.TaskGroup() as commits:
+        async with asyncio.timeout(TENURE_SECONDS) as silence, asyncio.TaskGroup() as requests:
             async for message in messages:
                 if session.closed:
                     return
@@ -105,24 +130,34 @@ async def _listen(
                         session.report(message.activity)
                         call.runtime.agent_changed(model, session.machine)
                         if found := message.activity.hardware:
-                            commits.create_task(_note_hardware(model, session.machine, found))
+                            await begin(_note_hardware, decode(found, Hardware))
                     case "standing_by":
                         session.standing_by = message.standing_by
                         model.touch()
                     case "failed_upgrade":
                         session.upgrade = message.failed_upgrade
                     case "commit":
-                        # Tasks start in order, so commits queue in order, and share a transaction.
-                        commit = msgspec.json.decode(message.commit, type=HookCommit)
-                        commits.create_task(_commit(call, model, session, commit))
-    except* (TimeoutError, Unavailable):
+                        if len(json := message.commit) > limits.HOOK_COMMIT_BYTES:
+                            raise Invalid(f"a commit may hold {limits.HOOK_COMMIT_BYTES // limits.MIB} MiB")
+                        await begin(_commit, decode(json, HookCommit))
+                    case "logs":
+                        await begin(_store_logs, message.logs)
+    except* (TimeoutError, Unavailable, PyMongoError):
         pass  # the agent reconnects, and sends again what was not answered
+    except* CoveyError as refusals:
+        raise refusals.exceptions[0] from None
 
 
-async def _note_hardware(model: HostedModel, machine: str, json: bytes) -> None:
-    await model.run(
-        lambda tx: machines.record_hardware(tx, machine, msgspec.json.decode(json, type=Hardware))
-    )
+async def _note_hardware(call: Call, model: HostedModel, machine: str, found: Hardware) -> None:
+    await model.run(lambda tx: machines.record_hardware(tx, machine, found))
+
+
+async def _store_logs(call: Call, model: HostedModel, machine: str, batch: pb.LogBatch) -> pb.Verdict:
+    try:
+        await store_logs(model, machine, batch)
+    except Invalid as error:
+        return pb.Verdict(commit=batch.id, rejection=str(error))
+    return pb.Verdict(commit=batch.id)
 
 
 def _is_being_deposed(model: HostedModel, machine: str) -> bool:
@@ -131,10 +166,10 @@ def _is_being_deposed(model: HostedModel, machine: str) -> bool:
     return any(model.scope.head.get(Leadership, leadership.id) != leadership for leadership in led)
 
 
-async def _commit(call: Call, model: HostedModel, session: Session, commit: HookCommit) -> None:
+async def _commit(call: Call, model: HostedModel, machine: str, commit: HookCommit) -> pb.Verdict | None:
     def command(tx: Transaction) -> str:
         last = tx.get(Verdict, commit.unit)
-        rejection = hooks.commit_hook(tx, call.runtime.vault, session.machine, commit)
+        rejection = hooks.commit_hook(tx, call.runtime.vault, machine, commit)
         if (
             commit.writes
             and commit.writes.stack
@@ -146,16 +181,19 @@ async def _commit(call: Call, model: HostedModel, session: Session, commit: Hook
             private.edit(stacks_of(call, tx), unit, commit.term, commit.writes.stack)
         return rejection
 
-    try:
-        rejection = await model.run(command)
-    except Unavailable:
-        raise
-    except CoveyError as error:
-        rejection = str(error)
-        await model.run(lambda tx: hooks.reject_hook(tx, session.machine, commit, rejection))
-    if commit.id:
-        session.verdicts.append(pb.Verdict(commit=commit.id, rejection=rejection))
-        session.wake.set()
+    async with model.sessions.commit_turns:
+        await call.runtime.store.room(model.scope)
+        try:
+            rejection = await model.run(command)
+        except Unavailable:
+            raise
+        except CoveyError as error:
+            rejection = str(error)
+            await model.run(lambda tx: hooks.reject_hook(tx, machine, commit, rejection))
+    if not commit.id:
+        return None
+    metrics.HOOK_COMMITS.inc()
+    return pb.Verdict(commit=commit.id, rejection=rejection)
 
 
 @rpc("Agent.FetchFile", machine_agent)

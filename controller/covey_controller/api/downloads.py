@@ -1,25 +1,65 @@
-"""Serves runtimes to new machines, over HTTP so plain that bash can speak it. They hold no secret."""
+"""The plain HTTP listener, so plain that bash can speak to it: runtimes for new machines, and metrics.
+
+Runtimes hold no secret. Metrics name no model or user, and go only to the addresses that are allowed them.
+"""
 
 import asyncio
 import re
-from contextlib import closing, suppress
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from ipaddress import ip_address
 
+from covey_controller import environment
 from covey_core import limits
 
 _PATIENCE_SECONDS = 60
+_METRICS_TYPE = b"Content-Type: text/plain; version=0.0.4; charset=utf-8\r\n"
 
 
-async def serve_download(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-    from covey_providers.runtimes import folder
+class Downloads:
+    def __init__(self, metrics: Callable[[], bytes]) -> None:
+        self._metrics = metrics
+        self._scrapers = environment.metrics_clients()
+        self._open = Counter[str]()
+        self._senders = asyncio.Semaphore(limits.DOWNLOADS_AT_ONCE)
 
-    with closing(writer), suppress(OSError, EOFError, asyncio.LimitOverrunError):
-        request = await asyncio.wait_for(reader.readuntil(b"\r\n\r\n"), _PATIENCE_SECONDS)
+    async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        address = (writer.get_extra_info("peername") or ("0.0.0.0",))[0]
+        self._open[address] += 1
+        try:
+            with suppress(OSError, EOFError, asyncio.LimitOverrunError):
+                if self._open[address] > limits.DOWNLOADS_PER_ADDRESS:
+                    return
+                request = await asyncio.wait_for(reader.readuntil(b"\r\n\r\n"), _PATIENCE_SECONDS)
+                await self._answer(request, address, writer)
+                writer.close()
+                await asyncio.wait_for(writer.wait_closed(), _PATIENCE_SECONDS)
+        finally:
+            writer.transport.abort()  # closing would wait for ever on a reader that has stalled
+            self._open[address] -= 1
+            if not self._open[address]:
+                del self._open[address]
+
+    async def _answer(self, request: bytes, address: str, writer: asyncio.StreamWriter) -> None:
+        from covey_providers.runtimes import folder
+
         wanted = re.match(rb"GET /([0-9a-f]{64}) HTTP/", request)
-        if not wanted or not (path := folder() / wanted[1].decode()).exists():
+        if re.match(rb"GET /metrics[ ?]", request):
+            if any(ip_address(address) in network for network in self._scrapers):
+                writer.write(_head(len(page := self._metrics()), _METRICS_TYPE) + page)
+            else:
+                writer.write(b"HTTP/1.0 403 Forbidden\r\n\r\nadd this address to COVEY_METRICS_CLIENTS\n")
+        elif wanted and (path := folder() / wanted[1].decode()).exists():
+            async with self._senders:
+                with path.open("rb") as file:
+                    writer.write(_head(path.stat().st_size))
+                    while data := file.read(limits.CHUNK_BYTES):
+                        writer.write(data)
+                        await asyncio.wait_for(writer.drain(), _PATIENCE_SECONDS)
+        else:
             writer.write(b"HTTP/1.0 404 Not Found\r\n\r\n")
-            return
-        with path.open("rb") as file:
-            writer.write(b"HTTP/1.0 200 OK\r\nContent-Length: %d\r\n\r\n" % path.stat().st_size)
-            while data := file.read(limits.CHUNK_BYTES):
-                writer.write(data)
-                await asyncio.wait_for(writer.drain(), _PATIENCE_SECONDS)
+
+
+def _head(length: int, headers: bytes = b"") -> bytes:
+    return b"HTTP/1.0 200 OK\r\n%sContent-Length: %d\r\n\r\n" % (headers, length)

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 
 import msgspec
 
+from covey_controller import metrics
 from covey_controller.api.access import (
     machine_agent,
     reader,
@@ -14,8 +15,10 @@ from covey_controller.api.access import (
 )
 from covey_controller.api.replies import decode, document
 from covey_controller.calls import Call
+from covey_controller.hosted import HostedModel
+from covey_core import limits
 from covey_core.documents.logs import LOG_LEVELS, STATUS_MODULE, LogLine, entity_tag
-from covey_core.errors import Invalid, suggest
+from covey_core.errors import Invalid, Unavailable, suggest
 from covey_core.records import Unit
 from covey_proto import agent_pb2
 from covey_proto import client_pb2 as pb
@@ -25,7 +28,20 @@ _FOLLOWER_CHECK_SECONDS = 5
 
 @rpc("Agent.WriteLogs", machine_agent)
 async def write_logs(call: Call, batch: agent_pb2.LogBatch) -> agent_pb2.Done:
-    model, machine = call.own_model, call.caller.name
+    await store_logs(call.own_model, call.caller.name, batch)
+    return agent_pb2.Done()
+
+
+async def store_logs(model: HostedModel, machine: str, batch: agent_pb2.LogBatch) -> None:
+    """A model that logs too much waits. Its agents then drop their oldest lines, and say so."""
+    if (size := len(batch.lines)) > limits.LOG_BATCH_BYTES or len(batch.id) > limits.NAME_LENGTH:
+        most = f"{limits.LOG_BATCH_BYTES // limits.MIB} MiB, and its id to {limits.NAME_LENGTH} characters"
+        raise Invalid(f"a batch of log lines is limited to {most}")
+    await model.sessions.log_pace.turn()
+    model.sessions.log_pace.owe(size / limits.MODEL_LOG_BYTES_PER_SECOND)
+    metrics.LOG_BYTES.inc(size)
+    if model.gone or model.scope.retired:
+        raise Unavailable("the model has just left this controller")
     own = {entity_tag(unit.id) for unit in model.records.find(Unit, "machine", machine)}
     lines = [
         # A machine speaks only for itself and its units; a unit that has left, through its machine.
@@ -33,7 +49,6 @@ async def write_logs(call: Call, batch: agent_pb2.LogBatch) -> agent_pb2.Done:
         for line in decode(batch.lines, list[LogLine])
     ]
     await model.log.append(f"{machine}/{batch.id}", lines)
-    return agent_pb2.Done()
 
 
 @rpc("Client.Logs", reader)

@@ -13,9 +13,10 @@ from covey_controller.api.access import (
 )
 from covey_controller.api.replies import change, decode, document, query
 from covey_controller.calls import Call
+from covey_core import limits
 from covey_core.commands import tasks
 from covey_core.documents.tasks import TaskOutput, TaskState
-from covey_core.errors import Denied
+from covey_core.errors import Denied, Refused
 from covey_core.records import Task
 from covey_core.reports.operations import list_operations, task_result
 from covey_core.stacks import scripts
@@ -26,7 +27,7 @@ from covey_proto import client_pb2 as pb
 
 @change("Exec", model_admin)
 def queue_exec(tx: Transaction, request: pb.ExecRequest) -> list[str]:
-    return tasks.queue_exec(
+    queued = tasks.queue_exec(
         tx,
         request.command,
         request.seconds,
@@ -35,12 +36,25 @@ def queue_exec(tx: Transaction, request: pb.ExecRequest) -> list[str]:
         applications=request.applications,
         all_machines=request.all_machines,
     )
+    return _within_limit(tx, queued)
 
 
 @change("RunAction")
 def run_action(tx: Transaction, request: pb.ActionRequest) -> list[str]:
     parameters = decode(request.parameters, dict[str, Any])
-    return tasks.queue_action(tx, request.units, request.action, parameters, request.seconds)
+    return _within_limit(
+        tx, tasks.queue_action(tx, request.units, request.action, parameters, request.seconds)
+    )
+
+
+def _within_limit(tx: Transaction, queued: list[str]) -> list[str]:
+    for machine in {tx.need(Task, id).machine for id in queued[1:]}:
+        if len(tx.find(Task, "open_on", machine)) > limits.OPEN_TASKS_PER_MACHINE:
+            raise Refused(
+                f"machine {machine} may have {limits.OPEN_TASKS_PER_MACHINE:,} unfinished tasks; "
+                "wait for some, or use `covey cancel-task`"
+            )
+    return queued
 
 
 @change("CancelTasks")

@@ -45,7 +45,18 @@ from covey_system.programs import Report
 
 _PUBLIC = "allocate-public-ip"
 _MONGO_PORT = 17073
-_LIBRARIES = (*AGENT_LIBRARIES, "google-re2", "httpx", "jsonschema", "pymongo", "structlog", "uvloop", "yaql")
+_LIBRARIES = (
+    *AGENT_LIBRARIES,
+    "google-re2",
+    "grpcio-health-checking",
+    "httpx",
+    "jsonschema",
+    "prometheus-client",
+    "pymongo",
+    "structlog",
+    "uvloop",
+    "yaql",
+)
 _PLUGINS = "covey.providers", "covey.resource_types"
 _EXTRAS = ("aiobotocore", "keystoneauth1")
 

@@ -2,7 +2,9 @@
 
 import asyncio
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 from covey_controller.hosted import HostedModel
@@ -10,12 +12,15 @@ from covey_core import limits
 from covey_core.errors import NotFound, Unavailable
 from covey_core.lookups import in_order
 from covey_core.records import Application, Receipt, Release, Stack, Task
-from covey_core.state import Transaction
+from covey_core.state import Record, Records, Transaction
 
 if TYPE_CHECKING:
     from covey_controller.runtime import Runtime
 
 KEPT_SECONDS = 3600.0
+_AT_ONCE = 2_000  # other changes wait behind a commit, and a huge one would fail
+
+Run = Callable[[Callable[[Transaction], None]], Awaitable[None]]
 
 
 async def prune_forever(runtime: "Runtime") -> None:
@@ -25,7 +30,8 @@ async def prune_forever(runtime: "Runtime") -> None:
 
 
 async def prune(runtime: "Runtime", horizon: float) -> None:
-    await runtime.store.run(lambda tx: _drop_receipts(tx, horizon), runtime.directory)
+    directory = runtime.directory
+    await _drop_receipts(directory.committed, lambda drop: runtime.store.run(drop, directory), horizon)
     await runtime.audit.prune()
     releases = runtime.directory.committed.all(Release)
     await runtime.catalog_files.prune([file for release in releases for file in release.files], horizon)
@@ -36,11 +42,13 @@ async def prune(runtime: "Runtime", horizon: float) -> None:
 
 
 async def _prune_model(model: HostedModel, horizon: float) -> None:
-    # The newest stay however old they are, and those of the last hour however many.
+    # The newest stay however old they are, and those of the last hour unless there are very many.
     finished = [task for task in in_order(model.records.all(Task)) if task.ended]
-    old = [task.id for task in finished[: -limits.FINISHED_TASKS] if (task.ended or 0) < horizon]
-    if old:
-        await model.outputs.drop(old)
+    excess, spare = finished[: -limits.RECENT_TASKS], finished[-limits.RECENT_TASKS : -limits.FINISHED_TASKS]
+    old = [task.id for task in (*excess, *(task for task in spare if (task.ended or 0) < horizon))]
+    for start in range(0, len(old), _AT_ONCE):
+        await model.outputs.drop(old[start : start + _AT_ONCE])
+        await model.run(partial(_drop, Task, old[start : start + _AT_ONCE]))
     await model.archives.prune(
         [
             *(file for one in model.records.all(Application) for file in one.files),
@@ -48,16 +56,15 @@ async def _prune_model(model: HostedModel, horizon: float) -> None:
         ],
         horizon,
     )
-
-    def drop(tx: Transaction) -> None:
-        _drop_receipts(tx, horizon)
-        for task in old:
-            tx.drop(Task, task)
-
-    await model.run(drop)
+    await _drop_receipts(model.records, model.run, horizon)
 
 
-def _drop_receipts(tx: Transaction, horizon: float) -> None:
-    for receipt in tx.all(Receipt):
-        if receipt.time < horizon:
-            tx.drop(Receipt, receipt.id)
+async def _drop_receipts(records: Records, run: Run, horizon: float) -> None:
+    old = [receipt.id for receipt in records.all(Receipt) if receipt.time < horizon]
+    for start in range(0, len(old), _AT_ONCE):
+        await run(partial(_drop, Receipt, old[start : start + _AT_ONCE]))
+
+
+def _drop(kind: type[Record], ids: list[str], tx: Transaction) -> None:
+    for id in ids:
+        tx.drop(kind, id)

@@ -9,7 +9,7 @@ from typing import IO, Any, ClassVar
 import msgspec
 from gridfs import AsyncGridFSBucket
 from pymongo import ReplaceOne
-from pymongo.errors import DuplicateKeyError
+from pymongo.errors import BulkWriteError
 
 from covey_controller.store.database import Database, Document, under
 from covey_core import limits
@@ -17,6 +17,8 @@ from covey_core.charm import CharmMeta
 from covey_core.documents.logs import LogLine
 from covey_core.documents.tasks import TaskOutput
 from covey_core.errors import Invalid, NotFound
+
+_DUPLICATE_KEY = 11000
 
 
 class Shelf:
@@ -148,25 +150,39 @@ class Log(Shelf):
         self._end: int | None = None
         self._trimmed_at = 0
         self._grown = asyncio.Condition()
+        self._waiting: dict[str, bytes] = {}
 
     async def append(self, batch: str, lines: list[LogLine]) -> None:
-        encoded = msgspec.json.encode(lines)
-        async with self._grown:  # one at a time, so that a follower never passes a batch still on its way
-            number = await self._find_end() + len(encoded)
-            document = {
-                "_id": f"{self._model}/{batch}",
-                "model": self._model,
-                "number": number,
-                "lines": encoded,
-            }
-            self._end = None  # unknown, should the insert be cut short
-            try:
-                await self._database.logs.insert_one(document)
-                self._end = number
-            except DuplicateKeyError:
-                pass
-            self._grown.notify_all()
-        self.on_write(f"{self._model}/{batch}")
+        """Whoever's turn it is stores all the batches that wait, so that many agents share one write."""
+        id, encoded = f"{self._model}/{batch}", msgspec.json.encode(lines)
+        while id in self._waiting:  # sent again, while the first is on its way
+            await self.end()
+        self._waiting[id] = encoded
+        try:
+            async with self._grown:  # one at a time, so that a follower never passes a batch still on its way
+                if id in self._waiting:
+                    await self._store(dict(self._waiting))
+        except BaseException:
+            self._waiting.pop(id, None)
+            raise
+
+    async def _store(self, batches: dict[str, bytes]) -> None:
+        number, documents = await self._find_end(), []
+        for id, lines in batches.items():
+            number += len(lines)
+            documents.append({"_id": id, "model": self._model, "number": number, "lines": lines})
+        self._end = None  # unknown, should the insert be cut short
+        try:
+            await self._database.logs.insert_many(documents, ordered=False)
+            self._end = number
+        except BulkWriteError as failure:
+            errors = failure.details["writeErrors"] + failure.details["writeConcernErrors"]
+            if any(error["code"] != _DUPLICATE_KEY for error in errors):
+                raise
+        self._grown.notify_all()
+        for id in batches:
+            self._waiting.pop(id, None)
+            self.on_write(id)
         if number - self._trimmed_at > limits.MIB:
             self._trimmed_at = number
             await self._database.logs.delete_many(self._numbered("$lt", number - limits.MODEL_LOG_BYTES))
@@ -184,9 +200,8 @@ class Log(Shelf):
         self, after: int, until: int, newest_first: bool = False
     ) -> AsyncGenerator[tuple[int, list[LogLine]]]:
         span = {"model": self._model, "number": {"$gt": after, "$lte": until}}
-        async with self._database.logs.find(span, batch_size=8).sort(
-            "number", -1 if newest_first else 1
-        ) as cursor:
+        found = self._database.logs.find(span, batch_size=32)  # which is what a stalled reader holds
+        async with found.sort("number", -1 if newest_first else 1) as cursor:
             async for document in cursor:
                 yield document["number"], msgspec.json.decode(document["lines"], type=list[LogLine])
 

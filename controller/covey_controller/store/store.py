@@ -20,6 +20,7 @@ import pymongo
 from pymongo import DeleteOne, InsertOne, ReplaceOne, UpdateOne
 from pymongo.asynchronous.client_session import AsyncClientSession
 
+from covey_controller import metrics
 from covey_controller.store.database import Database, under
 from covey_controller.store.lease import LEASE_SECONDS, Lease
 from covey_core import limits
@@ -46,6 +47,9 @@ class Scope:
         self.frozen: asyncio.Event | None = None
         """Commands wait for this."""
         self.retired = False
+        self.backlog = 0
+        """Bytes that are queued for it."""
+        self.line = asyncio.Lock()
 
     def thaw(self) -> None:
         if self.frozen:
@@ -60,7 +64,8 @@ def fresh_revision() -> int:
 
 class _Queued(NamedTuple):
     changes: dict[Scope, list[Change]]
-    writes: list[Write]
+    records: dict[str, bytes | None]
+    also: Sequence[Write]
     size: int
     done: asyncio.Future[None]
 
@@ -122,30 +127,32 @@ class Store:
     def _enqueue(
         self, changes: dict[Scope, list[Change]], also: Sequence[Write] = ()
     ) -> asyncio.Future[None]:
-        writes = list(also)
-        size, namespace = 0, self.database.records.full_name
+        records, size = dict[str, bytes | None](), 0
         for scope, made in changes.items():
             for (kind, id), _, record in made:
-                key = {"_id": f"{scope.id}/{kind.kind}/{id}"}
                 encoded = msgspec.json.encode(record)
                 if len(encoded) > limits.RECORD_BYTES:
                     raise Invalid(
                         f'{kind.kind} "{id}" would be larger than {limits.RECORD_BYTES // limits.MIB} MiB'
                     )
-                if record:
-                    writes.append(
-                        ReplaceOne(key, {"json": encoded.decode()}, upsert=True, namespace=namespace)
-                    )
-                else:
-                    writes.append(DeleteOne(key, namespace=namespace))
+                records[f"{scope.id}/{kind.kind}/{id}"] = encoded if record else None
                 size += len(encoded) + _WRITE_OVERHEAD_BYTES
         done = asyncio.get_running_loop().create_future()
-        if writes or self._queue:
-            self._queue.append(_Queued(changes, writes, size, done))
+        if records or also or self._queue:
+            for scope in changes:
+                scope.backlog += size
+            self._queue.append(_Queued(changes, records, also, size, done))
             self._wake.set()
         else:
             done.set_result(None)
         return done
+
+    async def room(self, scope: Scope) -> None:
+        """Holds callers back, in order, while the scope has its share of the queue."""
+        async with scope.line:
+            while scope.backlog > limits.BACKLOG_BYTES_PER_MODEL:
+                self.lease.check()
+                await self.flush()
 
     async def flush(self) -> None:
         await self._enqueue({})
@@ -173,11 +180,12 @@ class Store:
         for queued in batch:
             for scope, made in queued.changes.items():
                 changes.setdefault(scope, []).extend(made)
-        if writes := [write for queued in batch for write in queued.writes]:
-            with pymongo.timeout(LEASE_SECONDS + len(writes) / 1000):
+        if writes := self._writes(batch):
+            with pymongo.timeout(LEASE_SECONDS + len(writes) / 1000), metrics.COMMIT_SECONDS.time():
                 await self._writer.with_transaction(
                     lambda session: self._write(session, list(changes), writes)
                 )
+            metrics.WRITES.inc(len(writes))
         for scope, made in changes.items():
             scope.epoch = scope.epoch or 1
             scope.revision += 1
@@ -187,8 +195,22 @@ class Store:
             scope.listener(made)
         for queued in batch:
             self._queue.popleft()
+            for scope in queued.changes:
+                scope.backlog -= queued.size
             if not queued.done.done():
                 queued.done.set_result(None)
+
+    def _writes(self, batch: list[_Queued]) -> list[Write]:
+        """A record that changed several times is written once."""
+        namespace = self.database.records.full_name
+        records = {id: json for queued in batch for id, json in queued.records.items()}
+        writes: list[Write] = [
+            ReplaceOne({"_id": id}, {"json": json.decode()}, upsert=True, namespace=namespace)
+            if json
+            else DeleteOne({"_id": id}, namespace=namespace)
+            for id, json in records.items()
+        ]
+        return writes + [write for queued in batch for write in queued.also]
 
     async def _write(self, session: AsyncClientSession, scopes: list[Scope], writes: list[Write]) -> None:
         """The fences and the records go in one call."""

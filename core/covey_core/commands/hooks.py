@@ -40,7 +40,8 @@ def commit_hook(tx: Transaction, vault: Vault, machine: str, commit: HookCommit)
         _announce(tx, unit, commit.announcements, leads)
     if commit.id:
         tx.put(Verdict(id=unit.id, commit=commit.id))
-        tx.put(replace(tx.need(UnitStatus, unit.id), failure=commit.failure))
+        if (status := tx.need(UnitStatus, unit.id)).failure != commit.failure:
+            tx.put(replace(status, failure=commit.failure))
         if commit.writes:
             _write(tx, vault, unit, commit.writes, leads)
     return ""
@@ -100,7 +101,7 @@ def _write(tx: Transaction, vault: Vault, unit: Unit, writes: Writes, leads: boo
         secrets.edit_as_unit(tx, vault, unit, leads, id, edit)
     if (held := tx.get(Storage, writes.detach)) and held.unit == unit.id and (held.leaving or unit.dying):
         storage.let_go(tx, held.id)
-    if not unit.dying:
+    if writes.add_storage and not unit.dying:
         storage.add(
             tx, unit.id, {store: StorageDirective(count=n) for store, n in writes.add_storage.items()}
         )

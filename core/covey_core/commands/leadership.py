@@ -9,9 +9,15 @@ from covey_core.state import Records, Transaction
 
 PROMISE_SECONDS = 30.0
 """How long ops trusts a true answer from `is-leader`."""
-HEARTBEAT_SECONDS = 5.0
 TENURE_SECONDS = 45.0
 """How long a leader stays after its last heartbeat: a promise, and room to miss two beats."""
+_LEADERS_BEAT_SECONDS = 5.0
+_OTHERS_BEAT_SECONDS = 30.0
+
+
+def heartbeat_seconds(view: Records, machine: str) -> float:
+    """Heartbeats are most of what idle agents cost a controller, and only a leader's promise needs many."""
+    return _LEADERS_BEAT_SECONDS if view.has(Leadership, "machine", machine) else _OTHERS_BEAT_SECONDS
 
 
 def appoint(tx: Transaction, unit: Unit) -> None:
