@@ -28,6 +28,7 @@ BENCHMARKS = {
         moves.backup,
         stacks.stacks,
         tosca.tosca,
+        tosca.services,
         scale.many_agents,
         scale.hook_commits,
         scale.large_model,

@@ -31,7 +31,8 @@ from covey_core.commands.leadership import TENURE_SECONDS
 from covey_core.commands.users import digest
 from covey_core.errors import CoveyError, Denied, Invalid, Unavailable
 from covey_core.hook_commit import HookCommit
-from covey_core.records import Application, Leadership, Unit, Verdict
+from covey_core.lookups import files_for
+from covey_core.records import Leadership, Unit, Verdict
 from covey_core.reports import unit_queries
 from covey_core.secrets import SecretQuery
 from covey_core.state import Transaction
@@ -199,8 +200,7 @@ async def _commit(call: Call, model: HostedModel, machine: str, commit: HookComm
 @rpc("Agent.FetchFile", machine_agent)
 async def fetch_file(call: Call, request: pb.FileRequest) -> AsyncIterator[pb.Chunk]:
     model = call.own_model
-    units = model.records.find(Unit, "machine", call.caller.name)
-    if not any(request.sha256 in model.records.need(Application, unit.application).files for unit in units):
+    if request.sha256 not in files_for(model.records, call.caller.name):
         raise Denied("permission denied")
     async for data in model.archives.chunks(request.sha256):
         yield pb.Chunk(data=data)
