@@ -20,11 +20,11 @@ def stocked(cli):
     return cli
 
 
-def check_shop(cli):
+def check_shop(cli, port=8443):
     cli.wait()
     address = cli.json("show-stack", "shop")["outputs"]["address"]
     listed = cli.json("inventory")
-    assert (page(address, 8443), page(address, 8080)) == ("The shop", "The blog")
+    assert (page(address, port), page(address, 8080)) == ("The shop", "The blog")
     assert address == listed["big-vm"]["attributes"]["private_address"]
     assert {name for name, one in listed.items() if one.get("used-by")} == {"big-vm", "vault"}
     assert on(cli, 1, "cat /etc/backup-url") == "rsync://vault.example/backups"
@@ -36,6 +36,7 @@ def test_two_applications_share_an_existing_server_which_outlives_them(stocked):
     assert "chose big-vm" in plan and "not metal, small-vm: ram >= 16 GB does not hold" in plan
     stocked("deploy", EXAMPLES / "shop.yaml")
     address = check_shop(stocked)
+    assert stocked.json("show-stack", "shop/server")["outputs"]["ram"] == "32 GB"
     assert "change or remove shop" in stocked.fails("remove-inventory", "big-vm")
 
     stocked("remove-stack", "shop", "--no-prompt")
@@ -57,8 +58,8 @@ def test_the_same_by_compatibility(stocked):
 
 def test_the_same_with_dangling_requirements_and_then_resolved(stocked, tmp_path):
     assert '"backup" dangles' in stocked.run("validate", "--closed", EXAMPLES / "shop-dangling.yaml").stdout
-    stocked("deploy", EXAMPLES / "shop-dangling.yaml", "shop")
-    check_shop(stocked)
+    stocked("deploy", EXAMPLES / "shop-dangling.yaml", "shop", "--param", "port=9001")
+    check_shop(stocked, 9001)
     stocked("export-stack", "shop", "--resolved", "-o", tmp_path / "out")
     stocked("validate", "--closed", resolved := tmp_path / "out/shop-dangling.yaml")
     assert stocked.json("deploy", resolved, "shop", "--dry-run") == {"changes": []}

@@ -48,7 +48,7 @@ topology_template:
             outputs: {said: [SELF, said]}
           configure:
             implementation: scripts/configure.py
-            inputs: {big: {get_artifact: [SELF, big]}}
+            inputs: {big: [get_artifact: [SELF, big]]}
             outputs: {sizes: [SELF, sizes]}
           stop:
             implementation: scripts/fail.sh
@@ -73,7 +73,7 @@ async def test_a_csar_brings_shell_python_and_files_of_any_size(model, tmp_path)
         )
         archive.writestr(
             "scripts/configure.py",
-            "import os\nfiles = os.environ['big'], '/srv/data/notes.txt'\n"
+            "import json, os\nfiles = *json.loads(os.environ['big']), '/srv/data/notes.txt'\n"
             "os.environ['sizes'] = str(list(map(os.path.getsize, files)))",
         )
         archive.writestr("scripts/fail.sh", 'echo "no $word" >&2; exit 3')

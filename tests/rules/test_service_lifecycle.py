@@ -169,6 +169,44 @@ def test_compute_and_storage_become_a_machine_and_a_volume(world):
     assert not world.records.count(Storage) and not world.records.count(Machine)
 
 
+def test_what_writes_to_a_volume_is_stopped_before_that_moves(world):
+    def nodes(host):
+        attached = {"node": "disk", "relationship": {"properties": {"location": "/srv/data"}}}
+        disk = {"type": "BlockStorage", "properties": {"size": "1 GB"}}
+        return {"disk": disk, host: HOST | {"requirements": [{"local_storage": attached}]}, "db": app(host)}
+
+    world.deploy(nodes("one"))
+    world.result = failing("db configure")
+    ran = world.deploy(nodes("two"))
+    assert ran[:2] == ["db stop", "two:local_storage:mount unmount"] and ran.count("db start") == 1
+    assert world.status().startswith("ROLLBACK_COMPLETE") and world.records.all(Storage)[0].machine == "0"
+
+
+def test_scaling_a_host_moves_nothing(world):
+    world.deploy({"web": app(count=2), "host": HOST})
+    assert world.deploy({"web": app(count=2), "host": HOST | {"count": 2}}) == []
+
+
+def test_a_new_stop_shows_in_the_plan(world):
+    world.deploy({"web": app(), "host": HOST})
+    nodes = {"web": app(**operation("stop", inputs={"how": "gently"})), "host": HOST}
+    assert world.plan(nodes) == {"web": ("change", "in place: stop")}
+
+
+def test_an_attribute_with_a_secrets_name_is_one(world):
+    world.result = lambda what, env: {
+        "return-code": int("start" in what),
+        "outputs": {"made": "hunter22"},
+        "stderr": "hunter22",
+    }
+    path = service(
+        world.folder, {"web": app(**operation("create", outputs={"made": ["SELF", "token"]})), "host": HOST}
+    )
+    (types := world.folder / "types.yaml").write_text(types.read_text().replace("token_of_work", "token"))
+    world.deploy(path)
+    assert world.status().endswith("status 1: ******")
+
+
 def test_a_node_without_a_host_runs_on_a_machine_of_the_stack(world):
     lone = {"type": "tosca.nodes.Root", **operation("create", implementation="step.sh")}
     assert world.deploy({"a": lone, "b": lone}) == ["a create", "b create"]
@@ -230,6 +268,7 @@ topology_template:
         ("{$sum: [1 GB, 500 MB]}", "1.5 GB"),
         ("{$round: [3.5]}", 3),
         ("{$token: ['a:b', ':', 1]}", "b"),
+        ("{$token: ['a-*-b', '-*', 1]}", "b"),
         ("{$join: [{$union: [[1, 2], [2, 3]]}, '-']}", "1-2-3"),
         ("{$intersection: [[1, 2], [2, 3]]}", [2]),
         ("{$get_property: [web, ALL, port]}", [8000, 8001]),

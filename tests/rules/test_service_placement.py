@@ -118,6 +118,36 @@ def test_a_choice_stays_until_the_template_asks_for_what_it_lacks(world):
     assert world.resources()["it"].uses == "a"
 
 
+def test_naming_another_node_moves_it_and_renaming_does_not(world):
+    def nodes(web, name, **more):
+        return {web: app(node=name, allocation={"num_cpus": 4}), name: selected(**more)}
+
+    world.deploy(nodes("web", "it", inventory="b2"))
+    assert "web create" in world.deploy(nodes("web", "it", inventory="b10"))
+    assert world.deploy(nodes("web", "that")) == [] and hosts(world) == {"web": "b10"}
+    world.deploy(nodes("site", "that"))
+    assert hosts(world) == {"site": "b10"}
+
+
+def test_each_instance_of_a_selected_node_has_room_for_its_share(world):
+    world.stock({"c": box(8, 8)})
+    world.deploy({"web": app(node="it", allocation={"num_cpus": 3}) | {"count": 4}, "it": selected(count=2)})
+    assert list(hosts(world).values()).count("b11") == list(hosts(world).values()).count("c") == 2
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        selected(inventory=["b2", "b2"]),
+        selected(inventory=["b2", "b10"], count=1),
+        {"type": "Box", "directives": ["grow"]},
+    ],
+)
+def test_a_selection_that_makes_no_sense_is_refused(world, node):
+    with pytest.raises(CoveyError, match=r"one node for each instance|only a node with the directive"):
+        world.deploy({"it": node})
+
+
 def test_a_machine_with_no_declaration_is_matched_by_what_its_agent_reports():
     world = ServiceWorld()
     world.run(machines.add_machines, 1)
@@ -276,6 +306,10 @@ def test_a_substitute_comes_from_the_imports_or_the_catalog_with_its_mappings(wo
     assert world.envs["site/front configure"]["port"] == "81"
     assert {world.resources()[path].physical for path in ("site/front", "site/back")} == {"1"}
     assert world.plan(nodes(82), **more)["site"][2] == "substituted by listed of the catalog"
+    plain = nodes(81) | {"site": app(node="it")}
+    ran = world.deploy(plain)
+    assert ran.index("site/front stop") < ran.index("site create")
+    assert "site stop" in world.deploy(nodes(81), **more)
     with pytest.raises(CoveyError, match=r"(?s)no template stands in for App.*substitution_filter"):
         world.deploy(nodes(83), **more)
 

@@ -70,6 +70,7 @@ def test_an_operation_runs_on_one_instance_or_all(world):
     assert world.command("start", Order("s/web", "Care.backup")) == ["web (run)", "web.1 (run)"]
     assert world.command("start", Order("s/web.0", "Standard.configure", {"port": "90"})) == ["web (run)"]
     assert world.envs["web (run)"]["port"] == "90"
+    assert "web stop" in world.remove()
 
 
 @pytest.mark.parametrize(
@@ -155,3 +156,5 @@ def test_what_is_said_of_a_selected_node_reaches_the_inventory():
     world.deploy({"it": {"type": "App", "directives": ["select"]}})
     world.notify("it", "Care.load", percent="7")
     assert world.records.need(InventoryNode, "old").attributes["load"] == 7
+    with pytest.raises(CoveyError, match="lifecycle is not this service's"):
+        world.command("start", Order("s/it", "Standard.delete"))

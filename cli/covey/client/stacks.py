@@ -31,9 +31,13 @@ class Stacks:
         destroy_storage: bool = False,
         release_storage: bool = False,
         timeout: float = 3600,
+        force: bool = False,
         report: Report = quiet,
     ) -> None:
-        """Begins to create or update it. If that is not done within the timeout, it is rolled back."""
+        """Begins to create or update it. If that is not done within the timeout, it is rolled back.
+
+        With `force`, what it drops runs no scripts or hooks.
+        """
         from covey_formats.tosca.sources import is_tosca
 
         if not is_tosca(template := Path(template)):
@@ -43,7 +47,9 @@ class Stacks:
         else:
             files, named = await self._service(template, parameters)
         charms = await self._upload_charms(template, named, report)
-        spec = StackDeployment(path, files, charms, FATES[fate(destroy_storage, release_storage)], timeout)
+        spec = StackDeployment(
+            path, files, charms, FATES[fate(destroy_storage, release_storage)], timeout, force
+        )
         await self._calls.change("DeployStack", spec_request(spec))
 
     async def remove(

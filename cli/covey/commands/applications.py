@@ -84,7 +84,11 @@ _FOR_CHARMS = (
     argument("--timeout", help="when to roll a stack's change back (default: 1h)", metavar="DURATION"),
     DESTROY_STORAGE,
     RELEASE_STORAGE,
-    flag("--force", help='allow it in the "admin" model, or on a base that the charm does not list'),
+    flag(
+        "--force",
+        help='allow it in the "admin" model, or on a base that the charm does not list; '
+        "for a stack, drop things with no scripts or hooks",
+    ),
     *PLANNING,
     example="./examples/charms/web -n 2 --config greeting=hello",
 )
@@ -93,7 +97,7 @@ async def deploy(args: Args) -> None:
     carry, foreign = {
         "charm": (_deploy_charm, (*_FOR_BUNDLES, *_FOR_TEMPLATES)),
         "bundle": (_deploy_bundle, ("name", *_FOR_CHARMS, *_FOR_TEMPLATES)),
-        "template": (_deploy_stack, (*_FOR_CHARMS, *_FOR_BUNDLES, "trust", "force")),
+        "template": (_deploy_stack, (*_FOR_CHARMS, *_FOR_BUNDLES, "trust")),
     }[kind]
     for name in foreign:
         if (value := getattr(args, name)) is not False and value not in (None, "", []):
@@ -127,6 +131,7 @@ async def _deploy_stack(model: Model, args: Args) -> None:
         destroy_storage=args.destroy_storage,
         release_storage=args.release_storage,
         timeout=parse_duration(args.timeout or "1h"),
+        force=args.force,
         report=progress,
     )
     note(f'Deployed stack "{name}"; `covey wait` returns when it is complete')

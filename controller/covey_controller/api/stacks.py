@@ -15,11 +15,12 @@ from covey_core.errors import Invalid
 from covey_core.permissions import may
 from covey_core.records import Blueprint, Stack, StackResource
 from covey_core.reports import stacks as reports
+from covey_core.reports.inventory import inventory_node
 from covey_core.secrets import Vault
 from covey_core.stacks import scripts
 from covey_core.stacks.convergence import MASK
 from covey_core.stacks.parts import family, unseal
-from covey_core.stacks.services import IDENTITY, NODE, RELATIONSHIP, SECRET_NAME
+from covey_core.stacks.services import IDENTITY, NODE, RELATIONSHIP, secrets_in
 from covey_core.stacks.specs import Goal, Level, Order, Results, StackDeployment
 from covey_core.state import Records, Transaction
 from covey_proto import agent_pb2
@@ -144,11 +145,13 @@ def _node_level(records: Records, vault: Vault, stack: Stack, path: str) -> Leve
     for one in records.find(StackResource, "stack", stack.id):
         if one.path == path and one.proven and family(one.type) in (NODE, RELATIONSHIP):
             properties, data = unseal(vault, one.sealed_as, one.sealed, list[dict[str, Any]])
+            stock = inventory_node(records, one.uses) if family(one.type) == NODE else None
             shown = {name: value for name, value in properties.items() if name not in IDENTITY}
-            attributes = {name: data[name] for name in ("state",) if name in data} | data.get(
-                "attributes", {}
-            )
-            return Level("", shown, tuple(filter(SECRET_NAME.search, shown)), attributes, "")
+            shown |= stock.properties if stock else {}
+            attributes = {name: data[name] for name in ("state",) if name in data}
+            attributes |= (stock.attributes if stock else {}) | data.get("attributes", {})
+            hidden = tuple(name for name, value in shown.items() if any(secrets_in({name: value})))
+            return Level("", shown, hidden, attributes, "")
     return None
 
 

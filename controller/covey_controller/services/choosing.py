@@ -22,6 +22,7 @@ from covey_core.errors import Invalid, Refused
 from covey_core.records import InventoryNode, Machine
 from covey_core.reports.inventory import facts_of, inventory, inventory_node
 from covey_core.stacks.convergence import Convergence
+from covey_core.stacks.parts import Part
 from covey_formats.tosca.evaluation import evaluate
 from covey_formats.tosca.model import Call
 
@@ -88,12 +89,14 @@ class Chooser:
         objection: Callable[[Source, str], str],
         optional: bool = False,
         start: int = 0,
+        forerunners: Sequence[Part] = (),
     ) -> Chosen | None:
-        stored = list(self._stored(path, sources))
+        """One that is new tries the choices of its `forerunners`, whose templates are gone."""
+        stored = list(self._stored(self._run.at(path) or forerunners, sources))
         held = {part.record.uses for part in self._run.at(path)}
         for source, node, choice in stored:
             is_same = choice["ask"] == ask.digest and source.key(node.id) in held
-            is_settled = self._is_frozen or self._run.stack.failure or is_same
+            is_settled = held and (self._is_frozen or self._run.stack.failure or is_same)
             is_whole = self._is_frozen or node.machine or not ask.needs_machine
             if is_settled and is_whole and not objection(source, node.id):
                 return Chosen(source, node, choice, is_new=False)
@@ -104,7 +107,7 @@ class Chooser:
         for source, node, choice in stored:
             # A selected node's demand is that of its relationships, which hold their own claims by now.
             again = ask if ask.shape.source else ask._replace(demand={})
-            if self._search(again, source, Pool([node]), objection, 0)[0]:
+            if ask.pinned in ("", node.id) and self._search(again, source, Pool([node]), objection, 0)[0]:
                 return Chosen(source, node, choice | {"ask": ask.digest}, is_new=again is ask)
         reasons: list[str] = []
         for source in sources:
@@ -119,12 +122,13 @@ class Chooser:
         if optional:
             return None
         where = " or the ".join(source.name for source in sources)
-        raise Refused("\n  ".join([f"nothing in the {where} fits; see `covey inventory`", *reasons]))
+        advice = "; see `covey inventory`" * (self.inventory in sources)
+        raise Refused("\n  ".join([f"nothing in the {where} fits{advice}", *reasons]))
 
-    def _stored(self, path: str, sources: Sequence[Source]) -> Iterator[tuple[Source, InventoryNode, Any]]:
-        parts = [
-            part for part in self._run.at(path) if part.record.state != "deleting" and part.data.get("choice")
-        ]
+    def _stored(
+        self, parts: Sequence[Part], sources: Sequence[Source]
+    ) -> Iterator[tuple[Source, InventoryNode, Any]]:
+        parts = [part for part in parts if part.record.state != "deleting" and part.data.get("choice")]
         for part in sorted(parts, key=lambda part: part.record.proven != bool(self._run.stack.failure)):
             choice = part.data["choice"]
             for source in (source for source in sources if source.name == choice["from"]):
@@ -223,6 +227,11 @@ class Chooser:
             key = _GROWABLE[reading.name]
             growth[key] = max(growth.get(key, 0), ceil(least / limits.MIB if key == "mem" else least))
         return node, growth
+
+
+def given_choice(source: str, name: str) -> dict[str, Any]:
+    """For what needed no choosing, so that it stays should there come to be others."""
+    return {"from": source, "name": name, "ask": ""}
 
 
 def conjuncts(condition: Any) -> list[Any]:

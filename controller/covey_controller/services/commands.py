@@ -58,7 +58,11 @@ class Services:
             )
         least, most = bounds(topology, scope, name)
         if not least <= spec.count <= most:
-            raise Refused(f'"{inside}" may have {least} to {most} instances')
+            raise Refused(
+                f'"{inside}" may have {least} to {most} instances'
+                if spec.count > most
+                else f'"{inside}" needs at least {least} instances'
+            )
         sizes = walk.run.goal.sizes | {inside: (topology.template_count(scope, name), spec.count)}
         self._stacks.check_idle(walk.run.stack)
         self._stacks.begin(walk.run.stack, replace(walk.run.goal, sizes=sizes), spec.fate)
@@ -177,7 +181,9 @@ class Services:
         run = walk.run
         run.save()
         if not run.stack.phase and (old := load(self._tx, self._vault, run.stack.id, "results", Results)):
-            self._stacks.store(run.stack.id, "results", replace(old, levels=walk.levels()))
+            self._stacks.store(
+                run.stack.id, "results", Results(walk.levels(), old.has_secrets or bool(run.secrets()))
+            )
 
     def _queue(self, stack: str, what: str, progress: Progress) -> str:
         if len(self._tx.find(StackRun, "open_in", stack)) >= limits.QUEUED_RUNS:

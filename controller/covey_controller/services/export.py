@@ -3,6 +3,7 @@
 from covey_controller.services.topology import Topology
 from covey_core.errors import Invalid
 from covey_formats.tosca.closure import Filling, dangling, resolved
+from covey_formats.tosca.evaluation import plain
 
 
 def resolved_template(topology: Topology, path: str) -> str:
@@ -30,4 +31,10 @@ def resolved_template(topology: Topology, path: str) -> str:
         ]
         for node, requirement in dangling(scope.service)
     }
-    return resolved(scope.service, [one.entity for one in scope.found.values()], selections, counts, fillings)
+    given = {name: plain(value) for name, value in topology.parameters.items()} if not path else {}
+    parameters = {
+        name: value for name, value in given.items() if topology.run.scrub(str(value)) == str(value)
+    }
+    return resolved(
+        scope.service, parameters, [one.entity for one in scope.found.values()], selections, counts, fillings
+    )

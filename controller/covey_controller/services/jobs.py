@@ -12,8 +12,9 @@ from covey_controller.services.launchers import launch
 from covey_controller.services.paths import Place
 from covey_core.errors import Invalid, NotFound, suggest
 from covey_core.stacks import scripts
-from covey_core.stacks.behaviours.nodes import Failed, Job
+from covey_core.stacks.behaviours.nodes import STATES, Failed, Job
 from covey_core.stacks.parts import LATER, Part
+from covey_core.stacks.services import secrets_in
 from covey_core.stacks.specs import ANY_OUTPUT, FILES, Script
 from covey_formats.tosca.evaluation import as_text, has_call, plain
 from covey_formats.tosca.gathering import implementation_of, location, stored_name
@@ -41,6 +42,15 @@ class Task:
     @property
     def is_empty(self) -> bool:
         return not (self.operation.implementation or self.deployed)
+
+    @property
+    def is_lifecycle(self) -> bool:
+        owner = self.owner
+        return (
+            isinstance(owner, Vertex)
+            and self.name in STATES
+            and self.standard(owner, self.name).label == self.label
+        )
 
     def job(self, reader: Reader, site: Part, given: Mapping[str, Any] = {}) -> Job:
         owner, scope = self.owner, self.owner.scope
@@ -143,6 +153,8 @@ def set_attribute(
     for step in above:
         within = within.setdefault(step, {})
     within[last] = value if value == LATER else plain(checked(f'attribute "{name}"', value, schema))
+    for secret in secrets_in({last: within[last]}):
+        holder.part.run.hide(secret)
     return holder, key
 
 

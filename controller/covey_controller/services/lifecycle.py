@@ -5,12 +5,13 @@ A step that is done is noted with a digest of its job, so that neither a restart
 
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
 from covey_controller.services.attributes import Ahead
 from covey_controller.services.charms import deploy_charm
+from covey_controller.services.forerunners import Forerunners
 from covey_controller.services.functions import Reader
 from covey_controller.services.graph import Edge, Vertex, is_charm
 from covey_controller.services.jobs import Task
@@ -23,7 +24,6 @@ from covey_core.stacks.behaviours.nodes import (
     FAREWELLS,
     STATES,
     Job,
-    make_way,
     perform,
     take_down,
 )
@@ -41,13 +41,11 @@ class Lifecycle:
         self._topology, self._resources, self._run = topology, resources, topology.run
         self._ready: set[Vertex] = set()
         self._steps_taken = 0
-        self._forerunners: dict[tuple[str, str], list[Part]] = {}
 
     def advance(self, order: list[Vertex]) -> list[str]:
         """Returns what is still awaited."""
         waiting: dict[str, Pending] = {}
-        for old in self._run.unwanted():
-            self._forerunners.setdefault(_place_of(old), []).append(old)
+        self._forerunners = Forerunners(self._run)
         for path, machine in self._resources.machines.items():
             try:
                 with self._topology.at(path):
@@ -90,6 +88,7 @@ class Lifecycle:
             vertex.part.amend(physical=site.record.physical)
             self._run.drive(site)
         for helper in vertex.helpers:
+            self._forerunners.let_go_of(helper)
             self._run.drive(helper)
         steps = list(self._steps(vertex, edges))
         for number, step in enumerate(steps):
@@ -104,11 +103,21 @@ class Lifecycle:
         for owner in list[Vertex | Edge]([*edges, vertex]):
             if owner.part.data.get("kept") != self._run.stack.attempt:
                 scripts.cancel(owner.part)  # what an overtaken change began, and this one has no step for
+                before = owner.part.data.get("farewells", {})
                 self.keep_farewells(owner)
+                self._note_new_farewells(owner.part, before)
                 owner.part.data["kept"] = self._run.stack.attempt
             self._run.note_ready(owner.part)
         self._ready.add(vertex)
         self._steps_taken += 1
+
+    def _note_new_farewells(self, part: Part, before: dict[str, Any]) -> None:
+        """Nothing runs for them now, but a plan shows them."""
+        now = msgspec.json.decode(msgspec.json.encode(part.data["farewells"]))
+        if part.record.state == "ready" and (
+            changed := tuple(n for n in now | before if now.get(n) != before.get(n))
+        ):
+            part.amend(state="building", since=self._run.tx.now, changed=changed)
 
     def _steps(self, vertex: Vertex, edges: list[Edge]) -> Iterator[Step]:
         for name, after in (("create", "pre"), ("configure", "post"), ("start", "")):
@@ -153,8 +162,7 @@ class Lifecycle:
         with suppress(CoveyError):  # what it has yet to report may be needed
             self.keep_farewells(owner)
         if not owner.part.record.proven or self._run.stack.failure:
-            for old in self._forerunners.get(_place_of(owner.part), ()):
-                make_way(old, owner.part)
+            self._forerunners.make_way_for(owner.part)
 
     def _tell_of_change(self, vertex: Vertex, edge: Edge) -> None:
         target = edge.target.part
@@ -176,7 +184,3 @@ class Lifecycle:
 def _is_own(owner: Vertex | Edge) -> bool:
     """Whether its operations are this service's to run."""
     return not owner.is_mapped if isinstance(owner, Edge) else not (owner.stock or owner.entity.substituted)
-
-
-def _place_of(part: Part) -> tuple[str, str]:
-    return part.record.type, part.properties.get("(source)", part.record.physical)

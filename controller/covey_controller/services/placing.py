@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from covey_controller.services.choosing import Ask, Chooser, Source, conjuncts
+from covey_controller.services.choosing import Ask, Chooser, Source, conjuncts, given_choice
 from covey_controller.services.functions import LATER_ON, Circular
 from covey_controller.services.graph import (
     Edge,
@@ -27,12 +27,16 @@ from covey_controller.services.matching import Pool, Reading, Shape, amount, cap
 from covey_controller.services.paths import Place, reading
 from covey_core.errors import Invalid, Refused
 from covey_core.records import InventoryNode
+from covey_core.stacks.parts import Part, family
+from covey_core.stacks.services import NODE
 from covey_formats.tosca.evaluation import has_call, plain
 from covey_formats.tosca.inventory import outline
 from covey_formats.tosca.model import Call, Entity, Node, Requirement, Type
 
 if TYPE_CHECKING:
     from covey_controller.services.topology import Topology
+
+_TEMPLATE = "template"
 
 
 class Placer:
@@ -44,6 +48,7 @@ class Placer:
         self._needed: dict[tuple[Scope, str], set[str]] = {}
         """For each template, those that have filled its dangling requirements."""
         self._selected: dict[tuple[Scope, str], dict[str, Vertex]] = {}
+        self._leftovers: dict[Scope, list[Part]] = {}
         self._set_aside: dict[Vertex, Counter[str]] = {}
         """Capacity for a selected node's relationships, until they claim it themselves."""
 
@@ -61,7 +66,12 @@ class Placer:
         def objection(source: Source, name: str) -> str:
             return "another instance has it" * (not pinned and holders.get(name, vertex) is not vertex)
 
-        chosen = self._chooser.choose(vertex.path, ask, [self._chooser.inventory], objection)
+        dropped = self._dropped(scope)
+        forerunners = [one for one in dropped if one.record.uses and family(one.record.type) == NODE]
+        chosen = self._chooser.choose(
+            vertex.path, ask, [self._chooser.inventory], objection, forerunners=forerunners
+        )
+        dropped[:] = [one for one in dropped if not chosen or one.record.uses != chosen.node.id]
         if not chosen:
             raise Refused("nothing was selected for it")
         holders[chosen.node.id] = vertex
@@ -101,13 +111,17 @@ class Placer:
         )
         if requirement.target:
             targets = self._topology.instances(scope, requirement.target)
+            has = f'"{requirement.target}" has {len(targets)} instance(s)'
             if requirement.index is not None:
                 index = self._topology.whole("index", requirement.index, Place(scope, edge))
                 targets = targets[index : index + 1]
+            if len(targets) <= number and not requirement.optional:
+                raise Refused(f"{has}, which is too few for it")
             if len(targets) == 1 and not (
                 number or clauses or ask.demand or self._is_bounded(targets[0], shape)
             ):
                 self._join(edge, targets[0], shape)
+                edge.choice = given_choice(_TEMPLATE, targets[0].path)
                 return True
             key = scope, requirement.target, targets[0] if requirement.index is not None and targets else None
             sources = [self._template(key, lambda: targets)]
@@ -126,8 +140,9 @@ class Placer:
                 is_new_need and self._leads_to(self._topology.vertices[name], source)
             )
 
-        for one in sources[0].pool().nodes if requirement.target and len(targets) == 1 else ():
-            self._release(self._topology.vertices[one.id], shape.capability, ask.demand)
+        if requirement.target and targets:
+            self._release(targets[(source.index + number) % len(targets)], shape.capability, ask.demand)
+        self._dropped(scope)
         start = source.index if requirement.target and not (scope.is_simple and number) else 0
         chosen = self._chooser.choose(edge.path, ask, sources, objection, requirement.optional, start)
         if not chosen:
@@ -143,6 +158,22 @@ class Placer:
             self._chooser.ledger.take(edge.uses, edge.claims)
         return True
 
+    def _dropped(self, scope: Scope) -> list[Part]:
+        """What is left of templates that are gone, as after a renaming.
+
+        Their capacity is free for this service.
+        """
+        if scope not in self._leftovers:
+            self._leftovers[scope], nodes = [], scope.service.nodes
+            for part in self._topology.run.unwanted():
+                above, _, name = part.path.rpartition("/")
+                names = (name, name.rpartition(":")[0])
+                is_kept = any(one in nodes or one.rpartition(".")[0] in nodes for one in names)
+                if above == scope.path and not is_kept and part.record.state != "deleting":
+                    self._leftovers[scope].append(part)
+                    self._chooser.ledger.release(part.record.uses, part.record.claims)
+        return self._leftovers[scope]
+
     def _holders(self, scope: Scope, name: str) -> dict[str, Vertex]:
         """Which instance of a template has, or had, each inventory node."""
         if (scope, name) not in self._selected:
@@ -155,10 +186,10 @@ class Placer:
         return self._selected[scope, name]
 
     def _release(self, target: Vertex, capability: str, demand: dict[Reading, float]) -> None:
-        if target.stock and (aside := self._set_aside.get(target)):
-            freed = aside & Counter(claims_on(target.stock, capability, demand))
+        if (stock := self._topology.stock(target)) and (aside := self._set_aside.get(target)):
+            freed = aside & Counter(claims_on(stock, capability, demand))
             aside.subtract(freed)
-            self._chooser.ledger.release(target.stock.id, freed)
+            self._chooser.ledger.release(stock.id, freed)
 
     def _join(self, edge: Edge, target: Vertex, shape: Shape) -> None:
         edge.target = target
@@ -213,11 +244,17 @@ class Placer:
     def _demand_on(
         self, vertex: Vertex, shape: Shape, users: list[tuple[Node, Requirement]]
     ) -> dict[Reading, float]:
-        """What the template's own relationships will take of a node that has a single instance."""
+        """What the template's own relationships will take of it, as they take its instances in turn."""
         total, instances = Counter[Reading](), partial(self._topology.instances, vertex.scope)
-        for node, one in users if len(instances(vertex.entity.name)) == 1 else ():
-            for source in instances(node.name) if one.allocation else ():
-                if self.count(source, one):
+        size = len(instances(vertex.entity.name))
+        for node, one in (user for user in users if user[1].allocation):
+            for source in instances(node.name):
+                first = (
+                    source.index
+                    if one.index is None
+                    else self._design.value(one.index, Place(vertex.scope, source))
+                )
+                if (vertex.index - first) % size < self.count(source, one):
                     total.update(self._demand(source, one, shape._replace(capability=one.target_capability)))
         return dict(total)
 
@@ -240,7 +277,7 @@ class Placer:
             snapshot = cache(lambda path: self._snapshot(by_path[path]) if path in by_path else None)
             pool = cache(lambda: Pool(list(filter(None, map(snapshot, by_path)))))
             self._sources[key] = Source(
-                "template", snapshot, pool, lambda path: self._key(self._topology.vertices[path])
+                _TEMPLATE, snapshot, pool, lambda path: self._key(self._topology.vertices[path])
             )
         return self._sources[key]
 
@@ -293,7 +330,7 @@ class Placer:
             )
             scope.found[key] = self._topology.add(Vertex(scope, node, 0))
             scope.found[key].stock = stock
-            scope.found[key].choice = {"from": self._chooser.inventory.name, "name": stock.id, "ask": ""}
+            scope.found[key].choice = given_choice(self._chooser.inventory.name, stock.id)
         return scope.found[key]
 
     def _seen_as(self, scope: Scope, stock: InventoryNode, shape: Shape) -> Type:

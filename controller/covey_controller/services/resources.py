@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from typing import Any
 
-from covey_controller.services.functions import is_secret
 from covey_controller.services.graph import (
     Edge,
     Port,
@@ -22,7 +21,7 @@ from covey_core.stacks import settings
 from covey_core.stacks.behaviours.servers import HOST, MACHINE
 from covey_core.stacks.behaviours.volumes import ATTACHMENT, VOLUME
 from covey_core.stacks.parts import LATER, Part
-from covey_core.stacks.services import NODE, RELATIONSHIP
+from covey_core.stacks.services import NODE, RELATIONSHIP, secrets_in
 from covey_formats.tosca.evaluation import plain
 from covey_formats.tosca.model import Operation
 
@@ -89,10 +88,9 @@ class Resources:
             self.machines[_ORCHESTRATOR].remark("for the operations of nodes that have no host")
         return self.machines[_ORCHESTRATOR]
 
-    def hide(self, values: dict[str, Any]) -> None:
-        for name, value in values.items():
-            if value and is_secret(name) and isinstance(value, str | dict) and value != LATER:
-                self._run.hide(value.get("token", value) if isinstance(value, dict) else value)
+    def hide(self, values: Any) -> None:
+        for secret in secrets_in(values):
+            self._run.hide(secret)
 
     def _root(self, vertex: Vertex) -> Vertex:
         while not vertex.stock and (host := self._topology.host_of(vertex)):
@@ -145,6 +143,7 @@ class Resources:
         operations += [("create", Operation())] * (is_own and has_work(node) and not operations)
         sites = [self.site_for(vertex, *operation) for operation in operations]
         needs = [*(one.part for one in self._topology.needs(vertex)), *vertex.helpers, *sites, vertex.site]
+        properties |= {"(substituted)": True} if node.substituted else {}
         properties |= {} if stock else self._properties(vertex, node.type.properties)
         self._want(vertex, f"{NODE} {stock.types[0] if stock else node.type.name}", properties, needs)
         vertex.part.amend(uses=stock.id if stock else "")
@@ -165,7 +164,7 @@ class Resources:
         most = {name: max(held.get(name, 0), edge.claims.get(name, 0)) for name in held | edge.claims}
         edge.part.amend(uses=edge.uses, claims=most)
         edge.part.data["claims"] = edge.claims
-        if not edge.choice or edge.requirement.target:
+        if "reasons" not in edge.choice or edge.requirement.target:
             edge.part.amend(remarks=(f"to {edge.target.path}",))
 
     def _want(
@@ -174,6 +173,7 @@ class Resources:
         requires = {part.id for part in needs if part}
         one.part = self._run.want(one.path, "", type, properties, requires, retained=False)
         one.part.data["choice"] = one.choice
+        self.hide(one.part.data.get("attributes"))
         one.part.amend(remarks=tuple(one.choice.get("reasons", ())))
 
     def _properties(self, thing: Thing, names: Iterable[str]) -> dict[str, Any]:

@@ -231,6 +231,10 @@ class Player:
 
     def _perform(self, key: str, task: Task, values: Mapping[str, Any]) -> None:
         owner, part, label = task.owner, task.owner.part, self._label + key
+        if task.is_lifecycle and isinstance(owner, Vertex) and owner.stock:
+            raise Refused(
+                f'{owner.path} is "{owner.stock.id}" of the inventory, whose lifecycle is not this service\'s'
+            )
         if not task.is_empty:
             running = part.data.get("running", ("",))[0]
             if running != label and (running.startswith(self._label) or scripts.is_running(part)):
@@ -254,17 +258,8 @@ class Player:
                     raise
                 self._report(task, outputs, result)
                 self._walk.lifecycle.keep_farewells(owner)
-        if (
-            isinstance(owner, Vertex)
-            and task.name in STATES
-            and Task.standard(owner, task.name).label == task.label
-        ):
-            part.data["state"] = STATES[task.name][1]
-            done, undone = (part.data.setdefault(kind, {}) for kind in ("done", "undone"))
-            for name in done.keys() & _UNDOES.get(task.name, ()):  # so that the next change brings it back
-                undone[name] = done.pop(name)
-            if task.name in undone:
-                done.setdefault(task.name, undone.pop(task.name))
+        if task.is_lifecycle:
+            _note_state(part.data, task.name)
 
     def _report(self, task: Task, outputs: dict[str, Any], result: dict[str, Any]) -> None:
         results, scrub = self._progress.results, self._run.scrub
@@ -292,6 +287,8 @@ class Player:
         for one in vertices:  # which grows
             if "create" in (done := one.part.data.get("done", {})):
                 done["create"], one.part.data["state"] = ("(to be healed)", 0), "error"
+            for edge in self._topology.edges(one) if not one.stock else ():
+                edge.part.data.get("done", {}).pop("add_target", None)
             inner = self._topology.inner(one)
             vertices += [edge.source for edge in one.incoming if self._topology.host_of(edge.source) is one]
             vertices += (
@@ -330,6 +327,17 @@ class Player:
 
     def _reader(self) -> Reader:
         return Reader(self._topology, is_live=True)
+
+
+def _note_state(data: dict[str, Any], operation: str) -> None:
+    """What is undone is noted so, and the next change brings it back."""
+    if operation in _UNDOES or data.get("state") != "started":
+        data["state"] = STATES[operation][1]
+    done, undone = (data.setdefault(kind, {}) for kind in ("done", "undone"))
+    for name in done.keys() & _UNDOES.get(operation, ()):
+        undone[name] = done.pop(name)
+    if operation in undone:
+        done.setdefault(operation, undone.pop(operation))
 
 
 def _together(works: Iterable[Callable[[], object]]) -> None:

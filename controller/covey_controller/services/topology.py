@@ -24,7 +24,7 @@ from covey_formats.tosca.given import checked
 from covey_formats.tosca.model import Entity, Node, Requirement
 
 T = TypeVar("T")
-_SCALABLE = "default_instances", "min_instances"
+_SCALABLE = "default_instances", "min_instances", "max_instances"
 
 
 class Topology:
@@ -223,8 +223,15 @@ class Topology:
             return self.whole("count", node.count, Place(scope))
         # In the Simple Profile, a capability gives the count, or else the host does.
         for scalable in (one for one in node.capabilities.values() if "Scalable" in roles(one.type)):
-            counts = self.design.value([scalable.properties.get(name) for name in _SCALABLE], Place(scope))
-            return self.whole("count", next((one for one in counts if one is not None), 1), Place(scope))
+            usual, least, most = self.design.value(
+                [scalable.properties.get(name) for name in _SCALABLE], Place(scope)
+            )
+            count = self.whole(
+                "count", next((one for one in (usual, least) if one is not None), 1), Place(scope)
+            )
+            if not (least or 0) <= count <= (count if most in (None, 1) else most):  # 1 is only the default
+                raise Invalid(f"it would have {count} instances, but is bounded by {least} to {most}")
+            return count
         hosts = [one.target for one in node.requirements if one.target and is_hosting(one)]
         return (
             len(self.instances(scope, hosts[0])) if len(hosts) == 1 and "Charm" not in roles(node.type) else 1

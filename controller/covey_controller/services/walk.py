@@ -31,7 +31,7 @@ class ServiceWalk:
         if is_frozen:
             self.resources.attach(self._order)
             for one in self._order:
-                self.resources.hide(one.part.properties)
+                self.resources.hide([one.part.properties, one.part.data.get("attributes")])
 
     def build(self) -> list[str]:
         """Returns what is still awaited."""
@@ -66,6 +66,7 @@ class ServiceWalk:
         for name, value in found.items():
             if value and value != LATER and is_secret(name, scope.service.inputs[name]):
                 self.run.hide(value)
+        self.resources.hide(found)
         return found
 
 

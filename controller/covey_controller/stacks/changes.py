@@ -46,7 +46,8 @@ class Stacks:
         name, _, inside = spec.path.strip("/").partition("/")
         stack = locate(self.tx, spec.path)[0] if inside else self.tx.get(Stack, name) or self.new(name)
         if stack.action == "DELETE":
-            raise Refused(f'stack "{name}" is being removed; wait for that')
+            way_out = "wait for that" if stack.phase else "that failed, so use remove-stack again"
+            raise Refused(f'stack "{name}" is being removed; {way_out}')
         self.check_idle(stack)
         old = load(self.tx, self.vault, name, "goal", Goal) or Goal()
         if inside and spec.files.language == "tosca":
@@ -60,7 +61,7 @@ class Stacks:
             )
         else:
             goal = replace(fetched, files=spec.files, sizes=old.sizes)
-        self.begin(stack, goal, spec.fate, spec.seconds)
+        self.begin(replace(stack, forced=spec.force), goal, spec.fate, spec.seconds)
 
     def remove(self, name: str, fate: Fate, force: bool) -> None:
         if (stack := self.tx.need(Stack, name)).private:
@@ -138,13 +139,19 @@ class Stacks:
             try:
                 awaited = run.clear()
             except Failed as failure:
-                advice = "; mend that and try again" + ", or add --force" * (stack.action == "DELETE")
+                advice = "; mend the cause on its machine and try again, or add --force"
                 run.stack = replace(run.stack, leftover=run.scrub(f"{failure}{advice}"))
         stack = replace(
             run.stack, waiting=run.scrub(abridge(awaited, 3, "; ")) or run.stack.waiting * self.tx.is_trial
         )
         if not awaited:
-            stack = replace(stack, phase="", updated=self.tx.now, settled=stack.settled + (not stack.failure))
+            stack = replace(
+                stack,
+                phase="",
+                forced=False,
+                updated=self.tx.now,
+                settled=stack.settled + (not stack.failure),
+            )
             run.tell("", stack.status)
             run.drop_unused_files()
         run.save()
@@ -231,7 +238,7 @@ class Stacks:
             )
             return None
         good = load(self.tx, self.vault, stack.id, "good", Goal) or Goal()
-        self._start(replace(stack, failure=reason, fate=""), good, USUAL_SECONDS)
+        self._start(replace(stack, failure=reason, fate="", forced=False), good, USUAL_SECONDS)
         return self.advance(stack.id)
 
     def _forget(self, name: str) -> None:

@@ -18,6 +18,8 @@ class StackDeployment(Spec, frozen=True):
     """Those that its templates name by a path."""
     fate: Fate = ""
     seconds: float = 3600
+    force: bool = False
+    """Whether what it drops goes with no scripts or hooks."""
 
 
 class Goal(Struct, frozen=True, omit_defaults=True):
@@ -69,7 +71,7 @@ class Script(Struct, frozen=True, omit_defaults=True):
 
 
 ANY_OUTPUT = "*"
-FILES = "\x01files\x01"
+FILES = "@covey-files-7f3a9c@"
 """In a script's environment, the folder of its files, which only the agent knows."""
 
 

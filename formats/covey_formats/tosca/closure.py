@@ -49,6 +49,7 @@ def top_of(service: Service) -> Entry:
 
 def resolved(
     service: Service,
+    parameters: Mapping[str, Any],
     added: list[Node],
     selections: Mapping[str, list[str]],
     counts: Mapping[str, int],
@@ -63,6 +64,9 @@ def resolved(
     def change(name: str, **keys: Any) -> None:
         templates[name] = _keys(templates[name]) | keys
 
+    for name, value in parameters.items():
+        definition = _keys(inputs[name]) if inputs[name].is_mapping else {}
+        inputs[name] = definition | {"default": value if is_simple else _escaped(value)}
     for name, node in service.nodes.items():
         if any((name, number) in fillings for number in range(len(node.requirements))):
             assignments = (
@@ -125,6 +129,14 @@ def _assignments(
         if is_simple and (filling.instance is not None or not all(has)):
             raise Refused(f'only TOSCA 2.0 can give each "{node.name}" its own "{requirement.name}"')
         yield assignment
+
+
+def _escaped(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {_escaped(key): _escaped(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_escaped, value))
+    return f"${value}" if isinstance(value, str) and value.startswith("$") else value
 
 
 def _name_of(service: Service, kind: Type) -> str:

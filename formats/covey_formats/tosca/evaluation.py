@@ -185,7 +185,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "length": len,
     "concat": _concat,
     "join": lambda items, between="": between.join(map(as_text, items)),
-    "token": lambda text, marks, index: re.split(f"[{re.escape(marks)}]", as_text(text))[index],
+    "token": lambda text, marks, index: re.split(f"[{re.escape(marks)}]+", as_text(text))[index],
     "union": lambda *lists: _distinct([item for each in lists for item in each]),
     "intersection": _intersection,
     "round": _arithmetic(lambda number: math.ceil(number - 0.5)),  # a half goes down

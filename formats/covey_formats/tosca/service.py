@@ -130,10 +130,9 @@ class _Reader:
             if directive.text() not in _DIRECTIVES:
                 self.service.unmet.append(directive.needs(f'the directive "{directive.text()}"'))
         node.pinned = [item.text() for item in entry["inventory"].one_or_more()]
-        if node.pinned and not node.selected:
-            entry["inventory"].report('only a node with the directive "inventory" or "select" can have this')
         node.count = read_count(document, entry["count"]) if entry["count"] else len(node.pinned) or 1
         node.filter = read_filter(document, entry["node_filter"])
+        _check_selection(entry, node)
         document.library.spend(5 * (len(kind.capabilities) + len(kind.requirements)) + len(kind.artifacts))
         node.artifacts = read_artifacts(document, entry["artifacts"], kind.artifacts)
         complete = not (node.selected or node.substituted)
@@ -211,3 +210,13 @@ class _Reader:
             elif name not in self.service.unchecked:
                 unknown(item, "node or group" if key == "targets" else "node", name, [*nodes, *groups])
         return entry[key].texts()
+
+
+def _check_selection(entry: Entry, node: Node) -> None:
+    if (node.pinned or "grow" in node.directives) and not node.selected:
+        place = entry["inventory" if node.pinned else "directives"]
+        place.report('only a node with the directive "inventory" or "select" can have this')
+    if len(set(node.pinned)) < len(node.pinned) or (
+        isinstance(node.count, int) and len(node.pinned) > node.count
+    ):
+        entry["inventory"].report("it names one node for each instance, and no node twice")

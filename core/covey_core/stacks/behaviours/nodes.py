@@ -97,27 +97,6 @@ def take_down(part: Part, operation: str) -> None:
     }
 
 
-def make_way(old: Part, new: Part) -> None:
-    """For one that goes from the place of another, as after a renaming, and must not undo that one's work.
-
-    Only what a rollback can redo is done now. Two that would delete the same things are one installation,
-    which stays while either does.
-    """
-    if family(old.record.type) == RELATIONSHIP:
-        for operation in FAREWELLS[RELATIONSHIP]:
-            take_down(old, operation)
-        return
-    take_down(old, "stop")
-    if _deletion(old) == _deletion(new):
-        for one, other in ((old, new), (new, old)):
-            one.data["twins"] = sorted({*one.data.get("twins", ()), other.id})
-
-
-def _deletion(part: Part) -> bytes:
-    job = part.data.get("farewells", {}).get("delete")
-    return msgspec.json.encode(job, order="sorted").replace(part.id.encode(), b"")
-
-
 @behaviour(NODE, RELATIONSHIP)
 class Node(Behaviour):
     replaced_by = IDENTITY
