@@ -1,11 +1,12 @@
 """What a controller tells those who watch it."""
 
 import json
+import re
 import subprocess
 import sys
 
 import pytest
-from tests.support.cli import EXAMPLES, eventually
+from tests.support.cli import EXAMPLES, REPOSITORY, eventually
 
 from covey_controller import environment, probe
 from covey_core.errors import Invalid
@@ -25,6 +26,18 @@ async def test_metrics_follow_what_happens_and_name_nothing(served):
     assert rises["covey_commit_writes_total"] > rises["covey_commit_seconds_count"] > 0
     assert rises["covey_agent_log_bytes_total"] > 0
     assert not any(secret in " ".join(after) for secret in (model.uuid, "private-name", "admin"))
+
+
+async def test_the_alerts_and_the_manual_name_the_metrics_that_are_served(served):
+    page = (await served.get("/metrics"))[1]
+    families = re.findall(r"# TYPE (\w+) (\w+)", page)
+    series = {
+        name + end for name, kind in families for end in (["_sum", "_count"] if kind == "histogram" else [""])
+    }
+    alerts = (REPOSITORY / "deploy/prometheus/alerts.yaml").read_text()
+    assert set() < set(re.findall(r"\b(?:covey|process)_\w+", alerts)) <= series
+    manual = (REPOSITORY / "docs/operations.md").read_text()
+    assert set(re.findall(r"`(covey_\w+)", manual)) == {name for name, _ in families if "covey" in name}
 
 
 @pytest.fixture
