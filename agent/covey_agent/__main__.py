@@ -14,6 +14,7 @@ def main() -> None:
     needs_key = not paths.SIGNING_REQUEST.exists()
     keygen = subprocess.Popen([sys.executable, "-P", "-S", "-m", "covey_agent.keygen"]) if needs_key else None
     os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"  # forks only ever lead to exec
+    sys.modules["ssl"] = None  # type: ignore[assignment]  # gRPC has its own TLS, and asyncio would load 2 MB
 
     import asyncio
     import logging

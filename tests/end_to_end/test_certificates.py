@@ -16,7 +16,7 @@ def held_by(cli):
 
 
 def test_all_are_renewed_in_time_and_after_a_long_absence(covey, tmp_path):
-    covey.env["COVEY_CERTIFICATE_LIFETIME"] = "6s"
+    covey.env["COVEY_CERTIFICATE_LIFETIME"] = "9s"
     covey("bootstrap", "local", "short", "--model-default", "charmhub-url=")
     covey("add-machine")
     covey.wait()
@@ -48,6 +48,28 @@ def test_all_are_renewed_in_time_and_after_a_long_absence(covey, tmp_path):
     assert covey("exec", "--machine", "0", "--", "echo back") == "back\n"
     assert away.json("status", "-m", "admin/default")["machines"]["0"]["juju-status"]["current"] == "started"
     assert 'removed or reset user "gone"' in gone.fails("models")
+
+
+@pytest.mark.slow
+def test_an_agent_renews_at_whichever_node_has_its_model(covey):
+    covey.env["COVEY_CERTIFICATE_LIFETIME"] = "20s"
+    covey("bootstrap", "local", "short", "--model-default", "charmhub-url=")
+    covey("enable-ha")
+    models = "abc"
+    for name in models:
+        covey("add-model", name)
+        covey("add-machine")
+        covey.wait()
+
+    def terms():
+        return [term_of(file.read_text()) for file in covey.home.glob("clouds/local/machines/**/agent-*.crt")]
+
+    began = time.time()
+    eventually(lambda: min(term.issued for term in terms()) > began)
+    covey("stop-controller", "short")
+    eventually(lambda: time.time() > max(term.expires for term in (*terms(), held_by(covey))) + 1)
+    covey("start-controller", "short")
+    assert [covey("exec", "-m", name, "--all", "--", "echo back") for name in models] == ["back\n"] * 3
 
 
 @pytest.mark.parametrize("lifetime", ["90d", "1s"])

@@ -57,7 +57,7 @@ class Shares:
         if time.monotonic() > self._tidied + _TIDYING_SECONDS:
             self._paces = {key: pace for key, pace in self._paces.items() if not pace.is_settled}
             self._tidied = time.monotonic()
-        key = rpc, model, (caller.model or caller.name) if caller else address
+        key = rpc, model[: limits.NAME_LENGTH], (caller.model or caller.name) if caller else address
         if key not in self._paces:
             self._paces[key] = Pace(_CREDIT_SECONDS)
         return self._paces[key]
