@@ -8,7 +8,9 @@ import structlog
 from covey_controller import metrics
 from covey_controller.pki import Authority
 from covey_controller.settings import Settings
-from covey_core.certificates import term_of
+from covey_core.certificates import CLOCK_SKEW_SECONDS, term_of
+
+_CLEARING_SECONDS = 0.2
 
 log = structlog.get_logger()
 
@@ -30,11 +32,15 @@ class Credentials:
         def replacement() -> grpc.ServerCertificateConfiguration | None:
             """gRPC's own threads call it. Two at once would each issue one, which does no harm."""
             nonlocal shown
-            if not self._term.issued - 1 <= time.time() < self._term.renewal:  # a clock may also go back
+            earliest = self._term.issued - CLOCK_SKEW_SECONDS / 2  # a clock may also go back
+            if not earliest <= time.time() < self._term.renewal:
                 self._issue()
                 log.info("renewed the server's certificate")
             if shown is self._pair:
                 return None
+            # gRPC frees the old one at once, though a handshake that has just asked may be about to use it.
+            # It holds later handshakes back during this call, so a pause lets the earlier ones get clear.
+            time.sleep(_CLEARING_SECONDS)
             shown = self._pair
             return configuration()
 
