@@ -2,11 +2,20 @@
 
 import logging
 import sys
+from contextlib import suppress
 
 import structlog
 from structlog.typing import EventDict, Processor
 
 from covey_controller import metrics
+
+
+class _Printer:
+    def info(self, line: str) -> None:
+        with suppress(OSError):  # a full disk must fail no call, and stop no node
+            print(f"{line}\n", end="", flush=True)
+
+    debug = warning = error = exception = critical = info
 
 
 def configure(controller: str, node: str) -> None:
@@ -22,7 +31,7 @@ def configure(controller: str, node: str) -> None:
         stamp,
     ]
     as_json = structlog.processors.JSONRenderer()
-    structlog.configure(processors=[*processors, as_json])
+    structlog.configure(processors=[*processors, as_json], logger_factory=lambda *names: _Printer())
     handler = logging.StreamHandler(sys.stdout)
     handler.setFormatter(structlog.stdlib.ProcessorFormatter(as_json, foreign_pre_chain=processors))
     logging.basicConfig(handlers=[handler])

@@ -1,6 +1,8 @@
 """Several runtimes on one real MongoDB."""
 
 import asyncio
+import subprocess
+import sys
 import uuid
 from contextlib import suppress
 
@@ -82,3 +84,16 @@ async def test_a_node_that_has_lost_its_lease_ends_even_if_the_driver_swallows_a
     await database.leases.update_one({"_id": "node 0"}, {"$set": {"holder": ""}})
     await until(lambda: asyncio.sleep(0, node.running.done()), 20)
     assert "taken over" in repr(node.running.exception())
+
+
+def test_a_log_that_cannot_be_written_stops_nothing():
+    """The campaign found that a full disk failed calls, and ended the process."""
+    script = """
+import os, structlog
+from covey_controller import logs
+logs.configure("controller", "node")
+structlog.get_logger().warning("lost")
+os._exit(7)
+"""
+    with open("/dev/full", "w") as full:
+        assert subprocess.run([sys.executable, "-c", script], stdout=full, check=False).returncode == 7

@@ -4,8 +4,10 @@ import asyncio
 
 import pytest
 from pymongo import MongoClient
-from pymongo.errors import OperationFailure
+from pymongo.errors import OperationFailure, ServerSelectionTimeoutError
 
+from covey_controller.local.ports import free_ports
+from covey_controller.store.database import connect
 from covey_controller.store.format import NewerFormat, check_format
 from covey_controller.store.shelves import Log
 from covey_controller.store.store import Store
@@ -136,3 +138,21 @@ async def test_the_log_stores_a_batch_once_and_stays_bounded(database, monkeypat
 def test_mongod_asks_for_a_password(mongo_uri):
     with MongoClient("mongodb://" + mongo_uri.partition("@")[2]) as client, pytest.raises(OperationFailure):
         client.list_database_names()
+
+
+async def test_cancelling_a_call_that_awaits_a_primary_leaves_the_driver_whole():
+    """The campaign found its lock released twice, and so calls that failed or hung."""
+    database = connect(f"mongodb://127.0.0.1:{free_ports(1)[0]}/", "none", patience=0.2)
+
+    async def is_cancelled_after(turns):
+        call = asyncio.create_task(database.command("ping"))
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        while call.cancel():
+            await asyncio.sleep(0)
+        return call.cancelled()
+
+    assert all(await asyncio.gather(*map(is_cancelled_after, range(60))))
+    with pytest.raises(ServerSelectionTimeoutError):
+        await asyncio.wait_for(database.command("ping"), 20)
+    await database.client.close()

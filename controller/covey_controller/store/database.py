@@ -1,7 +1,11 @@
 """The controller's database: its connection, and how its ids nest."""
 
+import asyncio
+import sys
+from collections.abc import Awaitable
 from typing import Any
 
+import pymongo.lock
 from pymongo import AsyncMongoClient
 from pymongo.asynchronous.database import AsyncDatabase
 
@@ -10,6 +14,17 @@ Database = AsyncDatabase[Document]
 
 # A member that stays silent for the sum of these is given up, with the calls that are waiting on it.
 _TIMING: Document = {"heartbeatFrequencyMS": 1000, "connectTimeoutMS": 3000}
+
+
+async def _wait_for(work: Awaitable[Any], timeout: float | None) -> Any:
+    async with asyncio.timeout(timeout):
+        return await work
+
+
+if sys.version_info < (3, 12):
+    # The driver waits for a primary through `asyncio.wait_for`, which before 3.12 does so in a second task.
+    # A caller that is cancelled then can leave the driver's lock taken for good.
+    vars(pymongo.lock)["wait_for"] = _wait_for
 
 
 def connect(uri: str, name: str, patience: float = 10) -> Database:
