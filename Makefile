@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Some hosts turn bytecode off, which makes every command start slowly.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow test-openstack lint bench install pin
+.PHONY: demo test test-slow test-openstack soak lint bench install pin
 
 demo: install
 	@PATH="$(CURDIR)/$(BIN):$$PATH" examples/demo.sh
@@ -17,6 +17,9 @@ test-slow: install
 
 test-openstack: install
 	$(BIN)/pytest tests/openstack
+
+soak: install
+	$(BIN)/python -m tests.soak $(if $(SEEDS),--seeds $(SEEDS)) $(if $(FAULTS),--faults $(FAULTS)) $(if $(PLANT),--plant $(PLANT))
 
 lint: install
 	$(BIN)/ruff check .

@@ -3,7 +3,7 @@ import os
 import sys
 import tempfile
 
-from benchmarks import commands, features, hooks, lxd, machines, moves, offers, scale, stacks, tosca
+from benchmarks import commands, failover, features, hooks, lxd, machines, moves, offers, scale, stacks, tosca
 from benchmarks.harness import CONTROLLER, COVEY, missed, run
 
 BENCHMARKS = {
@@ -26,6 +26,7 @@ BENCHMARKS = {
         moves.migration,
         moves.large_migration,
         moves.backup,
+        failover.failover,
         stacks.stacks,
         tosca.tosca,
         tosca.services,
