@@ -8,8 +8,14 @@ from pymongo.errors import PyMongoError
 
 from covey_controller.store.database import Database, Document
 
-# MongoDB waits 10 s before it replaces a silent primary, which is longer than a lease.
-_TIMING = {"electionTimeoutMillis": 3000, "heartbeatIntervalMillis": 750}
+# By default MongoDB waits 10 s to replace a silent primary, and the new one as long again to hear from it.
+# Cutting that catch-up short can undo only writes that no majority had, and so nobody was told of.
+_TIMING = {
+    "electionTimeoutMillis": 3000,
+    "heartbeatIntervalMillis": 750,
+    "heartbeatTimeoutSecs": 3,
+    "catchUpTimeoutMillis": 500,
+}
 _CHANGE_SECONDS = 20
 _STEP_DOWN_SECONDS = 30
 _STATES = {"PRIMARY": "primary", "SECONDARY": "secondary", "STARTUP": "copying", "STARTUP2": "copying"}
