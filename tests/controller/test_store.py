@@ -15,7 +15,7 @@ from covey_core import limits
 from covey_core.commands.counters import take_number
 from covey_core.documents.logs import LogLine
 from covey_core.errors import Invalid, Refused, Unavailable
-from covey_core.records import Counter, UnitState
+from covey_core.records import Counter, Receipt, UnitState
 
 
 @pytest.fixture
@@ -156,3 +156,21 @@ async def test_cancelling_a_call_that_awaits_a_primary_leaves_the_driver_whole()
     with pytest.raises(ServerSelectionTimeoutError):
         await asyncio.wait_for(database.command("ping"), 20)
     await database.client.close()
+
+
+async def test_a_renewal_that_outlasts_its_store_does_not_let_a_retry_pass_for_done(database):
+    """The campaign found a retry acknowledged by the receipt of a commit that had failed."""
+    await (store := Store(database, "node")).open()
+    scope = await store.load("model")
+
+    def once(tx):
+        tx.put(Receipt(id="request", time=0))
+
+    first = asyncio.create_task(store.run(once, scope))
+    await asyncio.sleep(0)
+    await store.close()
+    with pytest.raises(Unavailable):
+        await first
+    await store.lease.renew()
+    with pytest.raises(Unavailable):
+        await store.run(once, scope)

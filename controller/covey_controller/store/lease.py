@@ -70,6 +70,7 @@ class Lease:
         self._database = database
         self._holder = uuid.uuid4().hex
         self._good_until = 0.0
+        self._is_abandoned = False
         self._renewed = self._steady_since = 0.0
 
     @property
@@ -86,7 +87,7 @@ class Lease:
 
     @property
     def is_good(self) -> bool:
-        return _now() < self._good_until
+        return not self._is_abandoned and _now() < self._good_until
 
     async def acquire(self, writer: AsyncClientSession) -> None:
         """Takes over from this node's last process at once, for that process has ended."""
@@ -123,7 +124,8 @@ class Lease:
             raise Unavailable("the controller has lost touch with its database")
 
     def abandon(self) -> None:
-        self._good_until = 0.0
+        """For good, though a renewal may still be on its way."""
+        self._is_abandoned = True
 
     async def give_up(self) -> None:
         """For a process that has stopped acting, so that nobody need wait for it."""
