@@ -9,6 +9,7 @@ import asyncio
 import socket
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Iterable, Mapping, Sequence
+from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any, Self
@@ -239,6 +240,7 @@ class Provider(ABC):
         return self.access.cloud.config.get(ADDRESS_KEY) or await own_address(neighbour)
 
 
+@cache  # finding it reads every installed distribution's metadata
 def provider_class(type_name: str) -> type[Provider]:
     plugins = entry_points(group="covey.providers")
     if type_name not in plugins.names:
