@@ -1,5 +1,11 @@
 """Every command, with its module and summary, so that help needs to load none of them."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from covey.commands.command import Command
+
 _GROUPS = {
     "controllers": {
         "bootstrap": "Start a new controller",
@@ -165,6 +171,10 @@ _GROUPS = {
         "remove-offer": "Remove offers",
         "remove-saas": "Remove consumed offers, and their relations",
     },
+    "helping": {
+        "doctor": "Check this host, a controller and a model's cloud, and say how to mend each fault",
+        "completion": "Print the script that completes commands and names in bash, zsh or fish",
+    },
     "shims": {
         "shim": "Write programs named juju and charmcraft that run Covey",
     },
@@ -192,7 +202,10 @@ _GROUPS = {
     },
     "validation": {
         "validate": "Check charms, bundles, overlays and templates, with no controller",
-        "graph": "Print the topology of a TOSCA service as Mermaid or DOT",
+    },
+    "pictures": {
+        "dashboard": "Open a web page that shows and changes models, live",
+        "graph": "Print the topology of a model, or of a TOSCA file, as Mermaid or DOT",
     },
 }
 
@@ -225,6 +238,11 @@ ALIASES = {
     "set-default-region": "default-region",
     "update-credentials": "update-credential",
 }
+
+
+def load(name: str) -> "Command":
+    command: Command = getattr(import_module(f"covey.commands.{COMMANDS[name][0]}"), name.replace("-", "_"))
+    return command
 
 
 def overview() -> str:

@@ -5,9 +5,8 @@ import io
 import os
 import signal
 import sys
-from importlib import import_module
 
-from covey.catalogue import ALIASES, COMMANDS, overview
+from covey.catalogue import ALIASES, COMMANDS, load, overview
 from covey.persona import PROGRAM
 from covey_core.errors import CoveyError, suggest
 
@@ -37,6 +36,10 @@ def run(words: list[str]) -> int:
         from covey.commands.shims import run_charmcraft
 
         return run_charmcraft(words)
+    if "_ARGCOMPLETE" in os.environ:
+        from covey.completion import complete
+
+        complete()
     if words[:1] == ["help"]:
         words = [*words[1:2], "--help"]
     if not words or words[0] in ("-h", "--help"):
@@ -46,7 +49,5 @@ def run(words: list[str]) -> int:
     if name not in COMMANDS:
         print(f'ERROR unknown command "{name}"{suggest(name, COMMANDS)} (see `covey help`)', file=sys.stderr)
         return 2
-    module, summary = COMMANDS[name]
-    command = getattr(import_module(f"covey.commands.{module}"), name.replace("-", "_"))
-    code: int = command.invoke(name, summary, words[1:])
+    code: int = load(name).invoke(name, COMMANDS[name][1], words[1:])
     return code

@@ -4,5 +4,5 @@ SERVICE_RPCS = {
     "superusers": "PublishTemplate",
     "admins": "ResolvedTemplate",
     "writers": "AddInventory RemoveInventory Scale Notify StartRun AwaitRun",
-    "readers": "ListInventory",
+    "readers": "ListInventory GetLinks PossibleRelations Changes",
 }

@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tests.support.cli import REPOSITORY, Cli
 
-from covey_formats.tosca.graph import dot, mermaid
+from covey_formats.drawing import dot, mermaid
+from covey_formats.tosca.graph import parts_of
 from covey_formats.tosca.scalars import SIMPLE_UNITS, parse_scalar, parse_timestamp, parse_version
 from covey_formats.tosca.service import read_service
 from covey_formats.validation import validate
@@ -141,9 +142,9 @@ def test_standard_refuses_each_extension(write):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_files_as_windows_saves_them(write, encoding):
-    clean = mermaid(read_service(write(SHOP.replace("blog", "café"))))
+    clean = mermaid(parts_of(read_service(write(SHOP.replace("blog", "café")))))
     path = write(SHOP.replace("blog", "café").replace("\n", "\r\n").encode(encoding))
-    assert (validate(path).kind, mermaid(read_service(path))) == ("TOSCA file", clean)
+    assert (validate(path).kind, mermaid(parts_of(read_service(path)))) == ("TOSCA file", clean)
 
 
 def test_csars(tmp_path):
@@ -229,9 +230,9 @@ def test_graphs_mark_what_dangles_and_escape_names(write):
         'n0 -->|"host"| n2',
         'n2_0["dangling<br/>Backup"]:::open',
         'n2 -.->|"backup"| n2_0',
-    } <= {line.strip() for line in mermaid(service).splitlines()}
-    assert 'n1 [label="a\\"b\\nWebApplication"];' in dot(service)
-    assert 'n2 -> n2_0 [label="backup", style=dashed];' in dot(service)
+    } <= {line.strip() for line in mermaid(parts_of(service)).splitlines()}
+    assert 'n1 [label="a\\"b\\nWebApplication"];' in dot(parts_of(service))
+    assert 'n2 -> n2_0 [label="backup", style=dashed];' in dot(parts_of(service))
 
 
 def test_commands(tmp_path):

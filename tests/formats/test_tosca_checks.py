@@ -4,8 +4,9 @@ import zipfile
 
 import pytest
 
+from covey_formats.drawing import mermaid
 from covey_formats.tosca.evaluation import spell
-from covey_formats.tosca.graph import mermaid
+from covey_formats.tosca.graph import parts_of
 from covey_formats.tosca.service import read_service
 from covey_formats.validation import validate
 
@@ -315,7 +316,7 @@ service_template:
 """
     service = read_service(write(text))
     assert (list(service.unchecked), len(service.unmet)) == (["heir", "holder"], 1)
-    assert 'n0 -->|"any"| n1' in mermaid(service)
+    assert 'n0 -->|"any"| n1' in mermaid(parts_of(service))
     assert not validate(write(text, "port: {$get", "prot: {$get")).valid
 
 

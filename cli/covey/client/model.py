@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from covey.client.stacks import Stacks
     from covey.client.storage import Storage
     from covey.client.tasks import Tasks
+    from covey.client.watching import Watching
 
 _READ_LOG_SECONDS = 3600
 _ASK_AGAIN_SECONDS = 0.005
@@ -123,6 +124,12 @@ class Model:
         from covey.client.tasks import Tasks
 
         return Tasks(self._calls)
+
+    @property
+    def watching(self) -> "Watching":
+        from covey.client.watching import Watching
+
+        return Watching(self._calls)
 
     async def plan(self, change: Callable[["Model"], Awaitable[object]]) -> Plan:
         """What a change would do, as in `model.plan(lambda m: m.remove_units("web/1"))`."""

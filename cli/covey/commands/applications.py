@@ -1,5 +1,6 @@
 """Commands that add applications, units, machines and relations."""
 
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from covey.client import Model, open_model
@@ -24,12 +25,12 @@ from covey.commands.command import (
     repeated,
     settings,
 )
-from covey.commands.output import note, progress
+from covey.commands.output import note, printable, progress
 from covey.commands.planning import PLANNING, carry_out, show_plan
 from covey.commands.templates import ENV, PARAM
 from covey_core.constraints import parse_constraints
 from covey_core.durations import parse_duration
-from covey_core.errors import abridge
+from covey_core.errors import Invalid, Refused, abridge
 from covey_core.names import is_number
 
 _TO = listed("--to", help="for the first units: a machine, lxd:MACHINE, lxd or new", metavar="PLACE[,...]")
@@ -199,12 +200,15 @@ def _resources(args: Args) -> dict[str, str | int]:
     flag("--trust", help="let it use the cloud's credential"),
     flag("--force-base", "--force", help="allow a charm that does not list the application's base"),
     flag("--force-units", help="give units in error the new files too, before they retry"),
+    flag("--watch", help="with --path: refresh again on each save, even units in error, until Ctrl-C"),
     *PLANNING,
     example="web --path ./examples/charms/web",
 )
 async def refresh(args: Args) -> None:
     if args.path and args.switch:
         raise BadUsage("give either --path or --switch")
+    if args.watch and (args.dry_run or not (args.path and args.path.is_dir())):
+        raise BadUsage("--watch needs a charm's folder as --path, and does not go with --dry-run")
 
     async def change(model: Model) -> None:
         is_new = await model.refresh(
@@ -219,13 +223,31 @@ async def refresh(args: Args) -> None:
             trust=args.trust or None,
             switch=bool(args.switch),
             force_base=args.force_base,
-            force_units=args.force_units,
+            force_units=args.force_units or args.watch,
             report=progress,
         )
         note(f'Refreshed "{args.application}"' if is_new else f'"{args.application}" already has this charm')
 
     async with open_model(args.model) as model:
-        await carry_out(model, args, change)
+        if args.watch:
+            await _on_each_save(args.path, lambda: carry_out(model, args, change))
+        else:
+            await carry_out(model, args, change)
+
+
+async def _on_each_save(folder: Path, work: Callable[[], Awaitable[None]]) -> None:
+    """Once at the start, too. A file that is saved half done does not end the loop."""
+    from watchfiles import awatch
+
+    is_first = True
+    # The first timeout tells that it is watching, so that no save falls between.
+    async for changes in awatch(folder, rust_timeout=100, yield_on_timeout=True):
+        if changes or is_first:
+            try:
+                await work()
+            except (Invalid, Refused, OSError) as error:
+                note(printable(f"ERROR {error}"))
+        is_first = False
 
 
 @command(

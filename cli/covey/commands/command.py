@@ -63,17 +63,20 @@ class Command(NamedTuple):
         except asyncio.CancelledError:
             return 128 + received[0]
 
+    def parser(self, name: str, summary: str) -> argparse.ArgumentParser:
+        parser = _Parser(
+            f"covey {name}", None, f"{summary}.", f"example: covey {name} {self.example}", allow_abbrev=False
+        )
+        for names, options in self.arguments:
+            parser.add_argument(*names, **options)
+        return parser
+
     def _parse(self, name: str, summary: str, words: list[str]) -> Args:
         for word in words:
             if re.search("[\ud800-\udfff]", word):
                 raise BadUsage(f"the argument {word!a:.60} is not valid UTF-8")
-        parser = _Parser(
-            f"covey {name}", None, f"{summary}.", f"example: covey {name} {self.example}", allow_abbrev=False
-        )
-        flags = ["--help"]
-        for names, options in self.arguments:
-            parser.add_argument(*names, **options)
-            flags += [flag for flag in names if flag.startswith("-")]
+        parser = self.parser(name, summary)
+        flags = ["--help", *(flag for names, _ in self.arguments for flag in names if flag.startswith("-"))]
         end = words.index("--") if "--" in words else len(words)
         if any(options.get("nargs") == argparse.REMAINDER for _, options in self.arguments):
             args, unknown = parser.parse_known_args(words)

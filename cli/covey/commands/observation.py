@@ -1,7 +1,11 @@
 """Commands that look into a model."""
 
+import asyncio
+import re
 import sys
 import time
+
+from msgspec.structs import replace
 
 from covey.client import open_model
 from covey.commands import status_tables
@@ -20,22 +24,65 @@ from covey.commands.command import (
     listed,
 )
 from covey.commands.output import printable, show, table
+from covey.commands.status_filters import filtered
 from covey_core.documents.base import iso_time
 from covey_core.documents.logs import STATUS_MODULE
+from covey_core.documents.status import ControllerReport, Status
+from covey_core.durations import parse_duration
 from covey_core.errors import NotFound, suggest
 from covey_core.names import is_machine
 
+_CLEAR = "\x1b[H\x1b[2J"
+
 
 @command(
+    argument(
+        "patterns",
+        help="applications, units, machines or states; * matches anything",
+        nargs="*",
+        metavar="PATTERN",
+    ),
     MODEL,
     flag("--relations", "--integrations", help="also list the relations"),
     flag("--storage", help="also list the storage"),
+    argument(
+        "--watch",
+        help="show it again on each change, at most this often",
+        nargs="?",
+        const="0s",
+        metavar="DURATION",
+    ),
     TABULAR,
+    example="web error --watch",
 )
 async def status(args: Args) -> None:
+    if args.watch and not re.fullmatch(r"[0-9][0-9.a-z]*[a-z]", args.watch):  # a pattern, not a duration
+        args.patterns, args.watch = [args.watch, *args.patterns], "0s"
     async with open_model(args.model) as model:
-        report = await model.status()
-    show(report, args.format, lambda: status_tables.everything(report, args.relations, args.storage))
+        if not args.watch:
+            _show_status(await model.status(), args)
+            return
+        pause, last = parse_duration(args.watch), None
+        async for _ in model.watching.changes():
+            report = await model.status()
+            if last != (last := replace(report, controller=ControllerReport(""))):
+                is_screen = sys.stdout.isatty() and args.format == "tabular"
+                print(_CLEAR if is_screen else "---\n" * (args.format != "json"), end="", flush=True)
+                _show_status(report, args)
+                sys.stdout.flush()
+            await asyncio.sleep(pause)
+
+
+def _show_status(report: Status, args: Args) -> None:
+    part = filtered(report, args.patterns) if args.patterns else report
+    if (
+        args.patterns
+        and args.format == "tabular"
+        and not (part.applications or part.machines or part.application_endpoints)
+    ):
+        print(f"Nothing matches {' or '.join(args.patterns)}.")
+    else:
+        show(part, args.format, lambda: status_tables.everything(part, args.relations, args.storage))
 
 
 @command(MODEL, TABULAR)

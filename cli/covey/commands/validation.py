@@ -1,12 +1,10 @@
 """Commands that check files, with no controller."""
 
-import sys
 from pathlib import Path
 
 from covey.commands.command import OVERLAY, TABULAR, Args, argument, command, flag
 from covey.commands.output import printable, show
 from covey.commands.templates import AGAINST, ENV, PARAM, offering_of
-from covey_core.errors import Invalid
 from covey_formats import validation
 
 
@@ -38,21 +36,6 @@ async def validate(args: Args) -> int:
     ]
     show(verdicts, args.format, lambda: "\n".join(map(_spell, verdicts)))
     return 0 if all(verdict.valid for verdict in verdicts) else 1
-
-
-@command(
-    argument("file", help="a TOSCA file or CSAR"),
-    argument("--format", help="default: mermaid", choices=("mermaid", "dot"), default="mermaid"),
-    example="examples/tosca/shop.yaml --format dot",
-)
-async def graph(args: Args) -> None:
-    from covey_formats.tosca.graph import dot, mermaid
-
-    service = validation.with_service(Path(args.file), lambda service: service)
-    if not service.nodes:
-        raise Invalid(f"{args.file} has no node templates to draw")
-    draw = dot if args.format == "dot" else mermaid
-    sys.stdout.buffer.write(printable(draw(service)).encode())  # UTF-8, whatever the locale
 
 
 def _spell(verdict: validation.Verdict) -> str:

@@ -36,6 +36,7 @@ from covey_controller.api import (  # noqa: F401 (register handlers)
     templates,
     tosca,
     users,
+    watching,
 )
 from covey_controller.api.access import (
     HANDLERS,
@@ -50,12 +51,12 @@ from covey_controller.pki import Caller, identify
 from covey_controller.runtime import Runtime
 from covey_controller.settings import Settings
 from covey_core.errors import CoveyError, Unavailable
-from covey_proto import agent_pb2, client_pb2, offers_pb2, services_pb2, templates_pb2
+from covey_proto import agent_pb2, client_pb2, offers_pb2, services_pb2, templates_pb2, watching_pb2
 from covey_proto.wire import SHARED_OPTIONS, STATUS_CODES, check_protocol, metadata_of
 
 _SERVICES = [
     service
-    for file in (client_pb2, agent_pb2, offers_pb2, services_pb2, templates_pb2)
+    for file in (client_pb2, agent_pb2, offers_pb2, services_pb2, templates_pb2, watching_pb2)
     for service in file.DESCRIPTOR.services_by_name.values()
 ]
 ENROLMENT_SERVICES = [service for service in _SERVICES if service.name.endswith("Enrolment")]

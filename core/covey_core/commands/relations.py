@@ -130,16 +130,7 @@ def infer(records: Records, first: str, second: str) -> Ends:
     left, right = _candidates(records, first), _candidates(records, second)
     if first.partition(":")[0] == second.partition(":")[0]:
         raise Invalid("cannot integrate an application with itself; its units share peer relations")
-    by_need: dict[tuple[str, str], list[RelationEnd]] = {}
-    for end, endpoint in right.items():
-        by_need.setdefault((end.role, endpoint.interface), []).append(end)
-    opposite = {"provider": "requirer", "requirer": "provider", "peer": ""}
-    pairs = [
-        (a, b) if a.role == "provider" else (b, a)
-        for a, endpoint in left.items()
-        for b in by_need.get((opposite[a.role], endpoint.interface), ())
-    ]
-    pairs = [pair for pair in pairs if pair[0].endpoint not in IMPLICIT_ENDPOINTS] or pairs
+    pairs = _fitting(left, right)
     if not pairs:
         offers = (
             abridge(f"{end} ({end.role} of {e.interface})" for end, e in s.items()) for s in (left, right)
@@ -151,6 +142,29 @@ def infer(records: Records, first: str, second: str) -> Ends:
     if len(pairs) > 1:
         raise _ambiguous(first, second, pairs)
     return pairs[0]
+
+
+def possible(records: Records, name: str) -> list[list[str]]:
+    """The relations that an application could yet have, each as its provider and requirer."""
+    own, found = _candidates(records, name), []
+    for other in (*records.all(Application), *records.all(Saas)):
+        for ends in _fitting(own, _candidates(records, other.id)) if other.id != name else ():
+            if all(one.ends != ends for one in _relations_at(records, ends[0])):
+                found.append(list(map(str, ends)))
+    return sorted(found)
+
+
+def _fitting(left: dict[RelationEnd, Endpoint], right: dict[RelationEnd, Endpoint]) -> Sequence[Ends]:
+    by_need: dict[tuple[str, str], list[RelationEnd]] = {}
+    for end, endpoint in right.items():
+        by_need.setdefault((end.role, endpoint.interface), []).append(end)
+    opposite = {"provider": "requirer", "requirer": "provider", "peer": ""}
+    pairs = [
+        (a, b) if a.role == "provider" else (b, a)
+        for a, endpoint in left.items()
+        for b in by_need.get((opposite[a.role], endpoint.interface), ())
+    ]
+    return [pair for pair in pairs if pair[0].endpoint not in IMPLICIT_ENDPOINTS] or pairs
 
 
 def _candidates(records: Records, reference: str) -> dict[RelationEnd, Endpoint]:

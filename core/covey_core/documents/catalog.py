@@ -18,6 +18,8 @@ class Listing(Document, frozen=True):
     config: dict[str, Option] = {}
     fits: dict[str, list[str]] = {}
     """For each required endpoint, the catalog's charms that provide its interface."""
+    template: bool = False
+    """It is no charm, but stands in for a TOSCA node."""
 
 
 class Findings(Document, frozen=True):

@@ -47,7 +47,7 @@ def search(
         listed(directory, name) for name in sorted({release.name for release in directory.all(Release)})
     )
     templates = (
-        Listing(one.id, "catalog", f"TOSCA, for {one.types[0]}. {one.description}".strip())
+        Listing(one.id, "catalog", f"TOSCA, for {one.types[0]}. {one.description}".strip(), template=True)
         for one in sorted(directory.all(Blueprint), key=lambda one: one.id)
     )
     return [
