@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Some hosts turn bytecode off, which makes every command start slowly.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow test-openstack soak lint bench install pin
+.PHONY: demo test test-slow test-openstack soak lint bench reference install pin
 
 demo: install
 	@PATH="$(CURDIR)/$(BIN):$$PATH" examples/demo.sh
@@ -29,6 +29,9 @@ lint: install
 
 bench: install
 	$(BIN)/python -m benchmarks $(ONLY)
+
+reference: install
+	$(BIN)/python docs/reference.py
 
 install: .venv/installed
 
