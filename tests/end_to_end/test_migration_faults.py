@@ -3,8 +3,9 @@
 import asyncio
 import os
 import signal
+import socket
 import tempfile
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -63,6 +64,24 @@ async def cabled(monkeypatch, *controllers):
         cables[uuid].cut()
 
 
+@contextmanager
+def tripping(wire, on_step):
+    """Not asyncio's server: as it closes, it may leave a new caller waiting for good."""
+
+    def answer():
+        with listener.accept()[0] as caller:
+            on_step(caller.recv(1024).decode().strip())
+
+    loop = asyncio.get_running_loop()
+    with socket.create_server(str(wire), family=socket.AF_UNIX) as listener:
+        loop.add_reader(listener, answer)
+        try:
+            yield
+        finally:
+            loop.remove_reader(listener)
+            wire.unlink()
+
+
 @pytest.mark.parametrize("victim", ["source", "target", "agent", "link"])
 async def test_a_failure_at_each_step_in_turn(covey, tmp_path, monkeypatch, victim):
     wire = Path(tempfile.mkdtemp(prefix="wire-"), "socket")
@@ -92,15 +111,13 @@ async def test_a_failure_at_each_step_in_turn(covey, tmp_path, monkeypatch, vict
             """Strikes at that step. Returns the move, and the steps so far."""
             steps, struck = [], asyncio.get_running_loop().create_future()
 
-            async def on_step(reader, writer):
-                step = (await reader.readline()).decode().strip()
+            def on_step(step):
                 if steps or "decision=," in step:  # not a late step of the last move
                     steps.append(step)
                 if steps[-1:] == [until] and not struck.done():
                     struck.set_result(strike())
-                writer.close()
 
-            async with await asyncio.start_unix_server(on_step, wire):
+            with tripping(wire, on_step):
                 moving = asyncio.create_task(source.moves.migrate(uuid, target))
                 await (asyncio.wait_for(struck, 60) if until else moving)
             return moving, steps
@@ -172,13 +189,12 @@ async def test_the_survivor_claims_the_model_when_the_other_is_lost_for_good(cov
     covey.wait()
     pid, struck = covey.json("show-controller", lost)[lost]["pid"], asyncio.Event()
 
-    async def on_step(reader, writer):
-        if await reader.readline() == b"after departure decision=commit\n":
+    def on_step(step):
+        if step == "after departure decision=commit":
             os.kill(pid, signal.SIGKILL)
             struck.set()
-        writer.close()
 
-    async with await asyncio.start_unix_server(on_step, wire):
+    with tripping(wire, on_step):
         await asyncio.to_thread(covey, "migrate", "shop", "b", "--no-wait")
         await struck.wait()
     survivor, state = ("b", "arriving") if lost == "a" else ("a", "leaving")

@@ -217,7 +217,7 @@ def test_links_are_followed_within_the_repository_only(tmp_path):
     for target in ("../../../secret", "../../.git/config"):
         (folder / "hooks/out").unlink(missing_ok=True)
         (folder / "hooks/out").symlink_to(target)
-        with pytest.raises(CoveyError, match='link "hooks/out" points outside the charm'):
+        with pytest.raises(CoveyError, match='link "hooks/out" points outside the archive'):
             pack(folder)
 
 
