@@ -21,8 +21,9 @@ class Pace:
     def is_settled(self) -> bool:
         return self._paid_at < time.monotonic() and not self._line.locked()
 
-    def owe(self, seconds: float) -> None:
-        self._paid_at = max(self._paid_at, time.monotonic()) + seconds
+    def owe(self, seconds: float, elapsed: float = 0) -> None:
+        """The time that the work itself took pays for part of it."""
+        self._paid_at = max(self._paid_at, time.monotonic() - elapsed) + seconds
 
     async def turn(self) -> None:
         async with self._line:

@@ -5,6 +5,7 @@ import gc
 import hashlib
 import time
 import weakref
+from types import SimpleNamespace
 
 import grpc
 import msgspec
@@ -12,6 +13,8 @@ import pytest
 from tests.support.charms import until
 from tests.support.cli import EXAMPLES
 
+from covey_controller import pacing
+from covey_controller.api import shares
 from covey_controller.api.access import HANDLERS
 from covey_controller.pacing import metered
 from covey_controller.reconcilers import pruner
@@ -281,3 +284,19 @@ async def test_metering_charges_only_for_work_and_passes_cancellation_on():
     await asyncio.wait([task])
     assert task.cancelled() and cleaned.is_set()
     assert len(charges) == 3 and charges[0] >= 0.01
+
+
+async def test_work_pays_for_itself_while_it_runs(monkeypatch):
+    clock = SimpleNamespace(now=100.0)
+    monkeypatch.setattr(
+        pacing, "time", SimpleNamespace(monotonic=lambda: clock.now, perf_counter=lambda: clock.now)
+    )
+
+    async def work():
+        clock.now += 1
+
+    await shares.charged(pace := pacing.Pace(0), work())
+    clock.now = 100 + 1 / limits.TIME_SHARE - 0.01
+    assert not pace.is_settled
+    clock.now += 0.02
+    assert pace.is_settled

@@ -37,6 +37,7 @@ class Command(NamedTuple):
         try:
             args = self._parse(name, summary, words)
             gc.freeze()
+            gc.set_threshold(50_000)  # reading a large file makes many objects, and few cycles
             gc.enable()
             # Not asyncio.run, whose orderly shutdown would wait for a thread that is packing or installing.
             return asyncio.new_event_loop().run_until_complete(self._run(args))

@@ -64,7 +64,7 @@ class Shares:
 
 
 def charged(pace: Pace, work: Coroutine[Any, Any, T]) -> Awaitable[T]:
-    return metered(work, lambda seconds: pace.owe(seconds / limits.TIME_SHARE))
+    return metered(work, lambda seconds: pace.owe(seconds / limits.TIME_SHARE, elapsed=seconds))
 
 
 def _most_calls(rpc: str, caller: Caller | None) -> int:
