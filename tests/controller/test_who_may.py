@@ -93,7 +93,9 @@ async def outcome(channel, method, model):
     call = channel.unary_stream(path)(request.SerializeToString(), timeout=20)
     with suppress(grpc.aio.AioRpcError):
         async for _ in call:
-            pass
+            if method.server_streaming:  # some never end
+                call.cancel()
+                return grpc.StatusCode.OK
     return await call.code()
 
 
