@@ -6,7 +6,6 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-import msgspec
 import structlog
 import uvloop
 from msgspec.structs import replace
@@ -17,7 +16,7 @@ from covey_controller.api.server import Server
 from covey_controller.local import mongod
 from covey_controller.local.node import LocalNode
 from covey_controller.runtime import Runtime
-from covey_controller.settings import Settings
+from covey_controller.settings import Settings, load_or_exit
 from covey_controller.store import dump
 from covey_controller.store.database import connect
 from covey_controller.tuning import tune
@@ -99,10 +98,7 @@ def main() -> None:
     run_latest(file.with_name("builds"))
     for packages in (AGENT_PACKAGES, CONTROLLER_PACKAGES):
         build_of(packages)
-    try:
-        settings = Settings.load(file)
-    except (OSError, msgspec.DecodeError) as error:
-        sys.exit(f"cannot read the settings in {file}: {getattr(error, 'strerror', error)}")
+    settings = load_or_exit(file)
     tune()
     logs.configure(settings.uuid, settings.node)
     try:

@@ -5,11 +5,10 @@ import sys
 from pathlib import Path
 
 import grpc
-import msgspec
 from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from grpc_health.v1.health_pb2_grpc import HealthStub
 
-from covey_controller.settings import Settings
+from covey_controller.settings import Settings, load_or_exit
 from covey_proto.wire import open_channel
 
 _PATIENCE_SECONDS = 5
@@ -29,10 +28,7 @@ async def state_of(settings: Settings) -> str:
 def main() -> None:
     if len(sys.argv) != 2:
         sys.exit("usage: python -m covey_controller.probe SETTINGS_FILE")
-    try:
-        settings = Settings.load(Path(sys.argv[1]))
-    except (OSError, msgspec.DecodeError) as error:
-        sys.exit(f"cannot read the settings in {sys.argv[1]}: {getattr(error, 'strerror', error)}")
+    settings = load_or_exit(Path(sys.argv[1]))
     print(state := asyncio.run(state_of(settings)))
     sys.exit(state != "SERVING")
 

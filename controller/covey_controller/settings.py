@@ -144,3 +144,10 @@ def new_settings(
         admin_key=pki.identify(admin.certificate.encode()).public_key,
     )
     return settings, admin
+
+
+def load_or_exit(file: Path) -> Settings:
+    try:
+        return Settings.load(file)
+    except (OSError, msgspec.DecodeError) as error:
+        raise SystemExit(f"cannot read the settings in {file}: {getattr(error, 'strerror', error)}") from None

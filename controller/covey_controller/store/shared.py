@@ -11,16 +11,15 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequ
 from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 
-import msgspec
 import pymongo
 from pymongo import UpdateOne
 from pymongo.errors import PyMongoError
 
-from covey_controller.store.database import Database, Document, under
+from covey_controller.store.database import Database, under
 from covey_controller.store.lease import CALL_SECONDS, LEASE_SECONDS
-from covey_controller.store.store import Scope, Store, Write
+from covey_controller.store.store import Scope, Store, Write, key_of, record_in
 from covey_core.errors import Unavailable
-from covey_core.state import KINDS, Change, Key, Record, Records, Transaction
+from covey_core.state import Change, Key, Record, Records, Transaction
 
 T = TypeVar("T")
 
@@ -136,7 +135,7 @@ class SharedStore(Store):
                     for prefix in [f"{id}/{kind.kind}" for kind in kinds] or [id]
                 ]
                 async for document in self.database.records.find({"$or": ranges}, session=moment):
-                    found[document["_id"].partition("/")[0]].put(_record(document))
+                    found[document["_id"].partition("/")[0]].put(record_in(document))
         return found
 
     async def _until(self, condition: Callable[[], object]) -> None:
@@ -176,9 +175,9 @@ class SharedStore(Store):
                 wanted = {"_id": {"$in": ids}} if ids else under(DIRECTORY)
                 documents = await self.database.records.find(wanted, session=moment).to_list()
         present: dict[Key, Record | None] = dict.fromkeys(
-            map(_key, ids) if ids else ((type(one), one.id) for one in directory.committed)
+            map(key_of, ids) if ids else ((type(one), one.id) for one in directory.committed)
         )
-        present |= {_key(document["_id"]): _record(document) for document in documents}
+        present |= {key_of(document["_id"]): record_in(document) for document in documents}
         changes = [
             Change(key, old, new)
             for key, new in present.items()
@@ -198,12 +197,3 @@ async def _persistently(attempt: Callable[[], Awaitable[Any]]) -> None:
             await attempt()
             return
         await asyncio.sleep(random.uniform(0.5, 1.5) * _PEN_POLL_SECONDS)
-
-
-def _key(id: str) -> Key:
-    _, kind, name = id.split("/", 2)
-    return KINDS[kind], name
-
-
-def _record(document: Document) -> Record:
-    return msgspec.json.decode(document["json"], type=_key(document["_id"])[0])

@@ -21,11 +21,11 @@ from pymongo import DeleteOne, InsertOne, ReplaceOne, UpdateOne
 from pymongo.asynchronous.client_session import AsyncClientSession
 
 from covey_controller import metrics
-from covey_controller.store.database import Database, under
+from covey_controller.store.database import Database, Document, under
 from covey_controller.store.lease import LEASE_SECONDS, Lease
 from covey_core import limits
 from covey_core.errors import Invalid, Unavailable
-from covey_core.state import KINDS, Change, Records, Transaction
+from covey_core.state import KINDS, Change, Key, Record, Records, Transaction
 
 T = TypeVar("T")
 Write = DeleteOne | InsertOne[dict[str, Any]] | ReplaceOne[dict[str, Any]] | UpdateOne
@@ -62,6 +62,15 @@ def fresh_revision() -> int:
     return time.time_ns() // 1000
 
 
+def key_of(id: str) -> Key:
+    _, kind, name = id.split("/", 2)
+    return KINDS[kind], name
+
+
+def record_in(document: Document) -> Record:
+    return msgspec.json.decode(document["json"], type=key_of(document["_id"])[0])
+
+
 class _Queued(NamedTuple):
     changes: dict[Scope, list[Change]]
     records: dict[str, bytes | None]
@@ -93,7 +102,7 @@ class Store:
     async def load(self, id: str) -> Scope:
         scope = Scope(id, *await self.lease.claim(id))
         async for document in self.database.records.find(under(id)):
-            record = msgspec.json.decode(document["json"], type=KINDS[document["_id"].split("/")[1]])
+            record = record_in(document)
             scope.head.put(record)
             scope.committed.put(record)
         return scope
